@@ -1,0 +1,238 @@
+//! The result of a comparison.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+const SHOWN_CHARACTERS: usize = 120;
+
+/// What a write would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Nothing would change.
+    Same,
+    /// The content would stay, but the manager would own other fields. Apply, without a word:
+    /// skipping this breaks a later removal.
+    OwnershipOnly,
+    /// Content would change; see [`Diff::changes`].
+    Drift,
+    /// There is no telling; see [`Diff::doubts`].
+    Unknown,
+}
+
+/// A reason why the answer may be incomplete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Doubt {
+    /// The live object has no managedFields, so what an apply would remove cannot be seen.
+    NoManagedFields,
+    /// The kind has no schema here, and managedFields does not reveal enough about this path.
+    #[non_exhaustive]
+    NoSchema {
+        /// The field.
+        path: String,
+    },
+    /// The schema lacks this field of desired. The server is newer than the schema, or will refuse it.
+    #[non_exhaustive]
+    UnknownField {
+        /// The field.
+        path: String,
+    },
+    /// Fields are owned under another API version, which only the server can convert.
+    #[non_exhaustive]
+    OtherVersion {
+        /// That version.
+        api_version: String,
+    },
+    /// The server stores this field only if a feature gate is on that is off by default.
+    #[non_exhaustive]
+    FeatureGate {
+        /// The field's name.
+        field: String,
+    },
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoManagedFields => f.write_str("the live object has no managedFields"),
+            Self::NoSchema { path } => write!(f, "{path} depends on a schema that is not known"),
+            Self::UnknownField { path } => write!(f, "{path} is not in the schema"),
+            Self::OtherVersion { api_version } => write!(f, "fields are owned under {api_version}"),
+            Self::FeatureGate { field } => write!(f, "{field} depends on a feature gate"),
+        }
+    }
+}
+
+/// How a field would change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// Live lacks it.
+    Added,
+    /// It would go.
+    Removed,
+    /// It would have another value.
+    Changed,
+    /// The items of this list would be in another order. The values are the lists of their keys.
+    Reordered,
+}
+
+/// One field that would change.
+#[derive(Clone, PartialEq)]
+pub struct Change {
+    pub(crate) kind: ChangeKind,
+    pub(crate) path: String,
+    pub(crate) pointer: String,
+    pub(crate) live: Option<Value>,
+    pub(crate) wanted: Option<Value>,
+    /// What the patch holds, where that is not `wanted`.
+    pub(crate) patch_value: Option<Value>,
+    pub(crate) owners: Vec<String>,
+}
+
+impl Change {
+    /// How it would change.
+    pub fn kind(&self) -> ChangeKind {
+        self.kind
+    }
+
+    /// The path with list items by key, such as `spec.containers[name=app].image`.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The JSON pointer: into live, or into the result for an added list item.
+    pub fn pointer(&self) -> &str {
+        &self.pointer
+    }
+
+    /// The value now. A Secret's values read `"<redacted>"`.
+    pub fn live(&self) -> Option<&Value> {
+        self.live.as_ref()
+    }
+
+    /// The value after the write, defaults included. A Secret's values read `"<redacted>"`.
+    pub fn wanted(&self) -> Option<&Value> {
+        self.wanted.as_ref()
+    }
+
+    /// The manager that owns the field now; of several, one that is not you. A default has none, and
+    /// neither has a field that someone removed.
+    pub fn owner(&self) -> Option<&str> {
+        self.owners().next()
+    }
+
+    /// Every manager that owns the field, or a part of it.
+    pub fn owners(&self) -> impl Iterator<Item = &str> {
+        self.owners.iter().map(String::as_str)
+    }
+
+    fn operation(&self) -> Value {
+        let op = match self.kind {
+            ChangeKind::Removed => return json!({"op": "remove", "path": self.pointer}),
+            ChangeKind::Added => "add",
+            ChangeKind::Changed | ChangeKind::Reordered => "replace",
+        };
+        json!({"op": op, "path": self.pointer, "value": self.patch_value.as_ref().or(self.wanted())})
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [live, wanted] = [self.live(), self.wanted()]
+            .map(|value| value.map_or("(none)".into(), Value::to_string));
+        // Long values are shown from shortly before the place where they part.
+        let common = live.chars().zip(wanted.chars()).take_while(|(a, b)| a == b).count();
+        let skip =
+            if common > SHOWN_CHARACTERS * 3 / 4 { common - SHOWN_CHARACTERS / 4 } else { 0 };
+        let label = if self.kind == ChangeKind::Reordered { "order " } else { "" };
+        write!(f, "{}: {label}{} -> {}", self.path, excerpt(&live, skip), excerpt(&wanted, skip))?;
+        self.owner().map_or(Ok(()), |owner| write!(f, " (set by {owner})"))
+    }
+}
+
+fn excerpt(text: &str, skip: usize) -> String {
+    let mut rest = text.chars().skip(skip);
+    let shown: String = rest.by_ref().take(SHOWN_CHARACTERS).collect();
+    let dots = |cut: bool| if cut { "..." } else { "" };
+    [dots(skip > 0), &shown, dots(rest.next().is_some())].concat()
+}
+
+impl fmt::Debug for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Change")
+            .field("kind", &self.kind)
+            .field("path", &self.path)
+            .field("live", &self.live)
+            .field("wanted", &self.wanted)
+            .field("owners", &self.owners)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a write would change. It prints one line for each change and each doubt.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Diff {
+    pub(crate) changes: Vec<Change>,
+    pub(crate) doubts: Vec<Doubt>,
+    pub(crate) ownership_changes: bool,
+}
+
+impl Diff {
+    /// The answer in one word. A certain change makes it `Drift`, even beside doubts.
+    pub fn verdict(&self) -> Verdict {
+        if !self.changes.is_empty() {
+            Verdict::Drift
+        } else if !self.doubts.is_empty() {
+            Verdict::Unknown
+        } else if self.ownership_changes {
+            Verdict::OwnershipOnly
+        } else {
+            Verdict::Same
+        }
+    }
+
+    /// Whether to write: true unless the verdict is [`Verdict::Same`].
+    pub fn needs_apply(&self) -> bool {
+        self.verdict() != Verdict::Same
+    }
+
+    /// The fields that would change.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// Why there may be more changes than those listed.
+    pub fn doubts(&self) -> &[Doubt] {
+        &self.doubts
+    }
+
+    /// The changes as an RFC 6902 patch to live. **This holds a Secret's values.**
+    pub fn to_json_patch(&self) -> Value {
+        self.changes.iter().map(Change::operation).collect()
+    }
+}
+
+impl fmt::Display for Diff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.verdict() {
+            Verdict::Same => f.write_str("no change"),
+            Verdict::OwnershipOnly => f.write_str("only the ownership of fields changes"),
+            Verdict::Drift | Verdict::Unknown => {
+                let doubts = self.doubts.iter().map(|doubt| format!("cannot tell: {doubt}"));
+                f.write_str(
+                    &self
+                        .changes
+                        .iter()
+                        .map(Change::to_string)
+                        .chain(doubts)
+                        .collect::<Vec<_>>()
+                        .join("\n"),
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+#![doc = include_str!("../README.md")]
+
+mod changes;
+mod comparer;
+mod diff;
+mod error;
+mod ignore;
+mod merge;
+mod ownership;
+mod pair;
+mod path;
+mod predict;
+mod redact;
+mod rules;
+mod scalar;
+mod schema;
+mod settle;
+#[rustfmt::skip]
+mod tables;
+mod validate;
+mod value;
+
+pub use comparer::Comparer;
+pub use diff::{Change, ChangeKind, Diff, Doubt, Verdict};
+pub use error::{Error, Side};
+use serde::Serialize;
+
+/// What would a forced server-side apply of `desired` by `manager` do to `live`?
+///
+/// Each side may be a typed object, a `DynamicObject` or JSON. `live` must come from the server,
+/// with its managedFields. [`Comparer`] takes CRDs and paths to ignore.
+///
+/// # Errors
+/// If the input is bad; see [`Error`].
+pub fn compare(
+    desired: &(impl Serialize + ?Sized),
+    live: &(impl Serialize + ?Sized),
+    manager: &str,
+) -> Result<Diff, Error> {
+    Comparer::new().compare(desired, live, manager)
+}
+
+/// Are these objects equal once both are defaulted and normalised, leaving aside the status and what
+/// the server assigns? That is: would replacing `live` with `desired` change nothing?
+///
+/// This needs no managedFields, and neither side need come from a server. Whatever another writer
+/// has added to `live` is a difference, since a replace would remove it; see
+/// [`Comparer::ignore_extra_metadata`].
+///
+/// # Errors
+/// If the input is bad; see [`Error`].
+pub fn equivalent(
+    desired: &(impl Serialize + ?Sized),
+    live: &(impl Serialize + ?Sized),
+) -> Result<Diff, Error> {
+    Comparer::new().equivalent(desired, live)
+}
+
+/// [`equivalent`] for two bare `PodTemplateSpec`s: would swapping them roll the pods?
+///
+/// # Errors
+/// If the input is bad; see [`Error`].
+pub fn equivalent_pod_templates(
+    desired: &(impl Serialize + ?Sized),
+    live: &(impl Serialize + ?Sized),
+) -> Result<Diff, Error> {
+    Comparer::new().equivalent_pod_templates(desired, live)
+}

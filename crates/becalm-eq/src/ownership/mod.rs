@@ -1,0 +1,9 @@
+//! Who owns which fields, and what an apply removes because of it.
+
+mod managers;
+mod prune;
+mod set;
+
+pub(crate) use managers::Managers;
+pub(crate) use prune::prune;
+pub(crate) use set::{Set, Step};

@@ -1,0 +1,68 @@
+//! Removes what a manager applied before, no longer applies, and nobody else owns.
+//!
+//! The server does this in three passes. Their side effects (an emptied parent turns null, and
+//! takes its unowned defaults along) are part of the answer, so these are the same three.
+
+use bumpalo::{Bump, collections::Vec as ArenaVec};
+
+use super::{Set, Step};
+use crate::{schema::Type, value::Node};
+
+/// `last` is what the manager owned; `owned` is what everyone owns after this apply.
+pub(crate) fn prune<'a>(
+    arena: &'a Bump,
+    merged: Node<'a>,
+    ty: &'a Type,
+    last: Set<'a>,
+    owned: Set<'a>,
+) -> Node<'a> {
+    let paths = |value| with_named_parents(arena, Set::of(arena, value, ty), ty);
+    let (all, last) = (paths(merged), with_named_parents(arena, last, ty));
+    let never_ours = paths(remove(arena, merged, ty, last));
+    let wanted = Set::union(arena, [never_ours, with_named_parents(arena, owned, ty)].into_iter());
+    let surviving = paths(remove(arena, merged, ty, all.difference(arena, wanted)));
+    remove(arena, merged, ty, all.difference(arena, surviving).intersection(arena, last))
+}
+
+/// Makes each named field that leads to a member a member too.
+fn with_named_parents<'a>(arena: &'a Bump, set: Set<'a>, ty: &Type) -> Set<'a> {
+    // A CRD can turn a type atomic after its parts were owned.
+    if ty.is_atomic() {
+        return Set::LEAF;
+    }
+    set.filter_map(arena, set.member, |step, child| {
+        let field = ty.below(step);
+        let inside = with_named_parents(arena, child, &field.ty);
+        Set { member: inside.member || field.named, ..inside }
+    })
+}
+
+fn remove<'a>(arena: &'a Bump, value: Node<'a>, ty: &'a Type, doomed: Set<'a>) -> Node<'a> {
+    let ty = ty.of(value);
+    if doomed.children.is_empty() || ty.is_atomic() {
+        return value;
+    }
+    let rest = |step: Step<'a>, inside: Node<'a>| match doomed.child(step) {
+        None => Some(inside),
+        Some(set) if set.member => None,
+        Some(set) => Some(remove(arena, inside, &ty.below(step).ty, set)),
+    };
+    let left = match (ty, value) {
+        (Type::List(list), Node::List(items, _)) => {
+            let kept = list
+                .steps(arena, items)
+                .iter()
+                .zip(items)
+                .filter_map(|(step, item)| rest(*step, *item));
+            Node::list(ArenaVec::from_iter_in(kept, arena).into_bump_slice())
+        }
+        (_, Node::Map(entries, _)) => {
+            let kept = entries
+                .iter()
+                .filter_map(|&(name, inside)| Some((name, rest(Step::Field(name), inside)?)));
+            Node::map(ArenaVec::from_iter_in(kept, arena).into_bump_slice())
+        }
+        _ => return value,
+    };
+    if left.is_zero() { Node::Null } else { left }
+}

@@ -1,0 +1,170 @@
+//! Sets of field paths, as managedFields holds them.
+
+use std::cmp::Ordering;
+
+use bumpalo::{Bump, collections::Vec as ArenaVec};
+
+use crate::{
+    schema::Type,
+    value::{Node, join, order},
+};
+
+/// One step of a field path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step<'a> {
+    Field(&'a str),
+    /// An item of a keyed list, by the map of its key fields.
+    Key(Node<'a>),
+    /// An item of a set.
+    Value(Node<'a>),
+    Index(usize),
+}
+
+impl Step<'_> {
+    fn rank(self) -> u8 {
+        match self {
+            Self::Field(_) => 0,
+            Self::Key(_) => 1,
+            Self::Value(_) => 2,
+            Self::Index(_) => 3,
+        }
+    }
+}
+
+impl Ord for Step<'_> {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Field(a), Self::Field(b)) => order(a, b),
+            (Self::Key(a), Self::Key(b)) | (Self::Value(a), Self::Value(b)) => a.cmp(b),
+            (Self::Index(a), Self::Index(b)) => a.cmp(b),
+            _ => self.rank().cmp(&other.rank()),
+        }
+    }
+}
+
+impl PartialOrd for Step<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+type Child<'a> = (Step<'a>, Set<'a>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Set<'a> {
+    /// Whether the path that leads here is itself in the set.
+    pub(crate) member: bool,
+    /// Sorted, each step once, none empty.
+    pub(crate) children: &'a [Child<'a>],
+}
+
+impl<'a> Set<'a> {
+    pub(crate) const EMPTY: Self = Self { member: false, children: &[] };
+    pub(crate) const LEAF: Self = Self { member: true, children: &[] };
+
+    /// Takes children in any order, and unites those with the same step.
+    pub(crate) fn from_children(
+        arena: &'a Bump,
+        member: bool,
+        mut children: ArenaVec<'a, Child<'a>>,
+    ) -> Self {
+        if children.is_sorted_by(|a, b| a.0 < b.0) {
+            return Self { member, children: children.into_bump_slice() };
+        }
+        children.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let mut united = ArenaVec::with_capacity_in(children.len(), arena);
+        united.extend(children.chunk_by(|a, b| a.0 == b.0).map(|same| match same {
+            [only] => *only,
+            _ => (same[0].0, Self::union(arena, same.iter().map(|child| child.1))),
+        }));
+        Self { member, children: united.into_bump_slice() }
+    }
+
+    /// What an apply of this value owns.
+    pub(crate) fn of(arena: &'a Bump, value: Node<'a>, ty: &'a Type) -> Self {
+        let ty = ty.of(value);
+        match ty {
+            _ if ty.is_atomic() => Self::LEAF,
+            Type::List(list) => {
+                let mut children = ArenaVec::with_capacity_in(value.items().len(), arena);
+                for (index, &item) in value.items().iter().enumerate() {
+                    let inside = Self::of(arena, item, &list.item.ty);
+                    children.push((list.step(arena, item, index), Self { member: true, ..inside }));
+                }
+                Self::from_children(arena, false, children)
+            }
+            Type::Object(object) => {
+                let mut children = ArenaVec::with_capacity_in(value.entries().len(), arena);
+                for &(name, member) in value.entries() {
+                    let field = object.field(name);
+                    let mut inside = Self::of(arena, member, &field.ty);
+                    inside.member |=
+                        !field.named || matches!(member, Node::Null | Node::Map([], _));
+                    if !inside.is_empty() {
+                        children.push((Step::Field(name), inside));
+                    }
+                }
+                Self { member: false, children: children.into_bump_slice() }
+            }
+            _ => Self::LEAF,
+        }
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        !self.member && self.children.is_empty()
+    }
+
+    pub(crate) fn child(self, step: Step<'_>) -> Option<Self> {
+        self.children
+            .binary_search_by(|child| child.0.cmp(&step))
+            .ok()
+            .map(|index| self.children[index].1)
+    }
+
+    pub(crate) fn union(arena: &'a Bump, sets: impl Iterator<Item = Self>) -> Self {
+        let (mut member, mut children) = (false, ArenaVec::new_in(arena));
+        for set in sets {
+            member |= set.member;
+            children.extend_from_slice_copy(set.children);
+        }
+        Self::from_children(arena, member, children)
+    }
+
+    pub(crate) fn difference(self, arena: &'a Bump, other: Self) -> Self {
+        self.filter_map(arena, self.member && !other.member, |step, ours| {
+            other.child(step).map_or(ours, |theirs| ours.difference(arena, theirs))
+        })
+    }
+
+    pub(crate) fn intersection(self, arena: &'a Bump, other: Self) -> Self {
+        self.filter_map(arena, self.member && other.member, |step, ours| {
+            other.child(step).map_or(Self::EMPTY, |theirs| ours.intersection(arena, theirs))
+        })
+    }
+
+    pub(crate) fn is_subset(self, other: Self) -> bool {
+        (other.member || !self.member)
+            && join(self.children, other.children, |a, b| a.cmp(&b)).all(|pair| match pair {
+                (_, Some(ours), Some(theirs)) => ours.is_subset(theirs),
+                (_, ours, _) => ours.is_none(),
+            })
+    }
+
+    /// Maps each child, and drops those that come out empty.
+    pub(crate) fn filter_map(
+        self,
+        arena: &'a Bump,
+        member: bool,
+        mut map: impl FnMut(Step<'a>, Self) -> Self,
+    ) -> Self {
+        let mut children = ArenaVec::with_capacity_in(self.children.len(), arena);
+        children.extend(
+            self.children
+                .iter()
+                .map(|&(step, set)| (step, map(step, set)))
+                .filter(|child| !child.1.is_empty()),
+        );
+        Self { member, children: children.into_bump_slice() }
+    }
+}

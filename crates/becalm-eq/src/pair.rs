@@ -1,0 +1,200 @@
+//! Captures the two sides, checks that they are one object, and finds its schema.
+
+use std::sync::Arc;
+
+use bumpalo::Bump;
+use serde::Serialize;
+
+use crate::{
+    error::{Error, Side},
+    ownership::{Managers, Step},
+    rules::{self, Rule},
+    schema::{self, Crd, Type},
+    value::{Capture, Node, Origin},
+};
+
+const IDENTITY: [&str; 4] = ["kind", "metadata.name", "metadata.namespace", "metadata.uid"];
+
+/// Where the schema came from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Source {
+    BuiltIn,
+    Crd { converts_by_webhook: bool },
+    Inferred,
+}
+
+pub(crate) struct Pair<'a> {
+    pub(crate) arena: &'a Bump,
+    pub(crate) desired: Node<'a>,
+    pub(crate) live: Node<'a>,
+    pub(crate) managers: Managers<'a>,
+    pub(crate) ty: &'a Type,
+    pub(crate) source: Source,
+    /// If so, neither side has a status here.
+    pub(crate) status_is_separate: bool,
+    pub(crate) api_version: &'a str,
+    pub(crate) kind: &'a str,
+}
+
+/// What a [`Pair`] borrows from.
+pub(crate) struct Storage {
+    pub(crate) arena: Bump,
+    inferred: std::cell::OnceCell<Type>,
+}
+
+impl Storage {
+    pub(crate) fn new() -> Self {
+        // Room for a typical workload, so that most comparisons allocate once.
+        Self { arena: Bump::with_capacity(56 << 10), inferred: std::cell::OnceCell::new() }
+    }
+}
+
+pub(crate) fn capture_object<'a>(
+    capture: Capture<'a>,
+    value: &(impl Serialize + ?Sized),
+    side: Side,
+) -> Result<Node<'a>, Error> {
+    match capture.run(value).map_err(|failure| failure.into_error(side))? {
+        object @ Node::Map(..) => Ok(object),
+        other => Err(Error::WrongType {
+            side,
+            path: String::new(),
+            expected: "an object",
+            found: other.type_name(),
+        }),
+    }
+}
+
+/// The schema of a kind, and whether its status is a subresource.
+pub(crate) fn known_schema<'a>(
+    crds: &'a [Arc<Crd>],
+    api_version: &str,
+    kind: &str,
+) -> Option<(&'a Type, Source, bool)> {
+    if let Some(ty) = schema::built_in(api_version, kind) {
+        return Some((ty, Source::BuiltIn, ty.as_object()?.named("status").is_some()));
+    }
+    let (group, version) = api_version.split_once('/')?;
+    let crd = crds.iter().rfind(|crd| crd.group == group && crd.kind == kind)?;
+    let version = crd.versions.iter().find(|known| known.name == version)?;
+    Some((
+        &version.ty,
+        Source::Crd { converts_by_webhook: crd.converts_by_webhook },
+        version.has_status_subresource,
+    ))
+}
+
+impl<'a> Pair<'a> {
+    pub(crate) fn capture(
+        storage: &'a Storage,
+        crds: &'a [Arc<Crd>],
+        desired: &(impl Serialize + ?Sized),
+        live: &(impl Serialize + ?Sized),
+        origin: Origin,
+    ) -> Result<Self, Error> {
+        let arena = &storage.arena;
+        let desired = capture_object(Capture::new(arena, Origin::Fresh), desired, Side::Desired)?;
+        let known = known_schema(crds, desired.at("apiVersion").text(), desired.at("kind").text());
+        let capture =
+            Capture::new(arena, origin).skip_status(known.is_some_and(|(.., separate)| separate));
+        Self::new(storage, crds, desired, capture_object(capture, live, Side::Live)?)
+    }
+
+    pub(crate) fn pod_templates(
+        storage: &'a Storage,
+        desired: &(impl Serialize + ?Sized),
+        live: &(impl Serialize + ?Sized),
+    ) -> Result<Self, Error> {
+        let arena = &storage.arena;
+        Ok(Self {
+            arena,
+            desired: capture_object(Capture::new(arena, Origin::Fresh), desired, Side::Desired)?,
+            live: capture_object(Capture::new(arena, Origin::Fresh), live, Side::Live)?,
+            managers: Managers::default(),
+            ty: &crate::tables::CORE_POD_TEMPLATE_SPEC,
+            source: Source::BuiltIn,
+            status_is_separate: false,
+            api_version: "v1",
+            kind: "pod template",
+        })
+    }
+
+    fn new(
+        storage: &'a Storage,
+        crds: &'a [Arc<Crd>],
+        mut desired: Node<'a>,
+        mut live: Node<'a>,
+    ) -> Result<Self, Error> {
+        let arena = &storage.arena;
+        check_identity(desired, live)?;
+        // The items of a list of built-in objects come without their type.
+        let mut type_field = |path: &'static str| {
+            let value = [desired.at(path), live.at(path)]
+                .into_iter()
+                .find(|value| !value.text().is_empty());
+            (desired, live) = (desired.with(arena, path, value), live.with(arena, path, value));
+            value.map(Node::text).ok_or(Error::MissingType { path })
+        };
+        let (api_version, kind) = (type_field("apiVersion")?, type_field("kind")?);
+        let managers = Managers::parse(arena, live)?;
+        let (ty, source, status_is_separate) = known_schema(crds, api_version, kind)
+            .unwrap_or_else(|| {
+                let owns_status = |subresource: &str| {
+                    managers.iter().any(|manager| {
+                        manager.subresource == subresource
+                            && manager.set.child(Step::Field("status")).is_some()
+                    })
+                };
+                let separate = owns_status("status")
+                    || (desired.member("status").is_none() && !owns_status(""));
+                (
+                    storage.inferred.get_or_init(|| schema::infer(&managers)),
+                    Source::Inferred,
+                    separate,
+                )
+            });
+        if status_is_separate {
+            (desired, live) =
+                (desired.with(arena, "status", None), live.with(arena, "status", None));
+        }
+        Ok(Self {
+            arena,
+            desired,
+            live,
+            managers,
+            ty,
+            source,
+            status_is_separate,
+            api_version,
+            kind,
+        })
+    }
+
+    pub(crate) fn rule(&self) -> Rule {
+        self.ty.go().map_or(Rule::NONE, rules::rule)
+    }
+}
+
+fn check_identity(desired: Node<'_>, live: Node<'_>) -> Result<(), Error> {
+    if !matches!(live.at("metadata"), Node::Null | Node::Map(..)) {
+        let found = live.at("metadata").type_name();
+        return Err(Error::WrongType {
+            side: Side::Live,
+            path: "metadata".into(),
+            expected: "an object",
+            found,
+        });
+    }
+    let differing = |path: &str| {
+        let (desired, live) = (desired.at(path).text(), live.at(path).text());
+        (!desired.is_empty() && !live.is_empty() && desired != live)
+            .then(|| (desired.into(), live.into()))
+    };
+    if let Some((path, (desired, live))) =
+        IDENTITY.into_iter().find_map(|path| Some((path, differing(path)?)))
+    {
+        return Err(Error::DifferentObjects { path, desired, live });
+    }
+    differing("apiVersion")
+        .map_or(Ok(()), |(desired, live)| Err(Error::DifferentVersions { desired, live }))
+}

@@ -1,0 +1,81 @@
+//! What probing cannot find: defaults that depend on other fields, and the steps of each kind.
+
+mod apiextensions;
+mod apps;
+mod batch;
+mod core;
+mod image;
+mod pod;
+mod service;
+mod small_groups;
+
+use crate::{
+    tables::Go,
+    value::{Draft, Node},
+};
+
+/// Edits the new object in view of the stored one.
+type Carry = for<'a> fn(&mut Draft<'a>, Node<'a>);
+
+pub(crate) struct Rule {
+    /// Fields whose probed default holds only sometimes, and that `defaults` decides instead.
+    pub(crate) computes: &'static [&'static str],
+    /// Runs once the struct's members are settled, and must leave them so.
+    pub(crate) defaults: fn(&mut Draft<'_>),
+    /// Fields that a default server drops, because their feature gate is off.
+    pub(crate) gated: &'static [&'static str],
+    /// Gated features that are more than one field.
+    pub(crate) features: &'static [Feature],
+    /// For a whole object: what the server does on every update.
+    pub(crate) update: Carry,
+    /// For a whole object: what the server assigns once, and a replace may not drop.
+    pub(crate) assigned: &'static [&'static str],
+    /// For a whole object: what an apply never owns, besides the status.
+    pub(crate) unowned: &'static [&'static str],
+}
+
+pub(crate) struct Feature {
+    pub(crate) name: &'static str,
+    pub(crate) is_used: fn(Node<'_>) -> bool,
+    pub(crate) drop: fn(&mut Draft<'_>),
+}
+
+impl Rule {
+    pub(crate) const NONE: Self = Self {
+        computes: &[],
+        defaults: |_| {},
+        gated: &[],
+        features: &[],
+        update: |_, _| {},
+        assigned: &[],
+        unowned: &[],
+    };
+
+    const fn defaults(computes: &'static [&'static str], defaults: fn(&mut Draft<'_>)) -> Self {
+        Self { computes, defaults, ..Self::NONE }
+    }
+
+    const fn gated(gated: &'static [&'static str]) -> Self {
+        Self { gated, ..Self::NONE }
+    }
+
+    const fn update(update: Carry) -> Self {
+        Self { update, ..Self::NONE }
+    }
+}
+
+pub(crate) use batch::carry_generated_labels;
+
+#[inline]
+pub(crate) fn rule(go: Go) -> Rule {
+    let groups = [
+        pod::rule,
+        service::rule,
+        core::rule,
+        apps::rule,
+        batch::rule,
+        apiextensions::rule,
+        small_groups::rule,
+    ];
+    groups.iter().find_map(|rule| rule(go)).unwrap_or(Rule::NONE)
+}

@@ -1,0 +1,261 @@
+//! What the engine knows about a kind: generated for built-ins, read from a CRD, or inferred.
+
+mod crd;
+mod infer;
+pub(crate) mod notation;
+
+use std::ops::Deref;
+
+use bumpalo::Bump;
+pub(crate) use crd::Crd;
+pub(crate) use infer::{blind_spots, infer};
+use serde_json::Value;
+
+use crate::{
+    ownership::Step,
+    tables::{Go, KINDS},
+    value::{Capture, Node, Origin, order},
+};
+
+/// A part of the static tables, or of a schema that was built at run time.
+pub(crate) enum Part<T: ?Sized + 'static> {
+    Static(&'static T),
+    Owned(Box<T>),
+}
+
+impl<T: ?Sized> Deref for Part<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        match self {
+            Self::Static(part) => part,
+            Self::Owned(part) => part,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scalar {
+    String,
+    Integer,
+    Number,
+    Boolean,
+    Bytes,
+    IntOrString,
+    Quantity,
+    /// A quantity that the server rounds up to thousandths.
+    MilliQuantity,
+    Time,
+    MicroTime,
+}
+
+pub(crate) enum Type {
+    Scalar(Scalar),
+    /// Any JSON, replaced whole and stored as written.
+    Opaque,
+    List(List),
+    Object(Object),
+    /// The inner type if the value is an object, and opaque if not.
+    Loose(Part<Type>),
+}
+
+pub(crate) struct List {
+    pub(crate) item: Field,
+    pub(crate) merge: Merge,
+}
+
+pub(crate) enum Merge {
+    Atomic,
+    Set,
+    /// Sorted by name.
+    Keyed(Part<[Key]>),
+}
+
+pub(crate) struct Key {
+    pub(crate) name: Part<str>,
+    pub(crate) default: Fill,
+}
+
+/// A struct or a map.
+pub(crate) struct Object {
+    pub(crate) go: Option<Go>,
+    /// Sorted by name.
+    pub(crate) fields: Part<[Field]>,
+    pub(crate) others: Others,
+    pub(crate) atomic: bool,
+}
+
+/// What becomes of the members that are not among an object's fields.
+pub(crate) enum Others {
+    /// An apply is refused, unless the server is newer than the schema.
+    Undeclared,
+    /// An apply is accepted and owns them, but they are not stored.
+    Pruned,
+    Entries(Field),
+}
+
+/// A place for a value: a struct's field, a map's entry or a list's item.
+pub(crate) struct Field {
+    pub(crate) name: Part<str>,
+    pub(crate) ty: Part<Type>,
+    pub(crate) unset: Unset,
+    pub(crate) fill: Fill,
+    /// A map entry is owned in its own right; a named field only through what it holds.
+    pub(crate) named: bool,
+}
+
+/// Which values mean the same as no value.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unset {
+    NullAndZero,
+    Null,
+    Nothing,
+}
+
+/// What takes the place of an unset value.
+pub(crate) enum Fill {
+    Nothing,
+    /// The Go type's zero value.
+    Zero,
+    Static(Node<'static>),
+    Json(Box<Value>),
+}
+
+pub(crate) fn built_in(api_version: &str, kind: &str) -> Option<&'static Type> {
+    let found = KINDS
+        .binary_search_by(|known| order(known.0, api_version).then_with(|| order(known.1, kind)));
+    found.ok().map(|index| KINDS[index].2)
+}
+
+/// Whether Go types, with defaults and spellings of their own, stand behind this API group.
+pub(crate) fn is_built_in_group(api_version: &str) -> bool {
+    KINDS.iter().any(|known| group(known.0) == group(api_version))
+}
+
+pub(crate) fn group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+impl Type {
+    /// The type that applies to this value; never `Loose`.
+    #[inline]
+    pub(crate) fn of(&self, value: Node<'_>) -> &Self {
+        match self {
+            Self::Loose(inner) if value.is_map() || value.is_null() => inner,
+            Self::Loose(_) => &Self::Opaque,
+            _ => self,
+        }
+    }
+
+    /// Whether an apply replaces the value whole, and one owner has all of it.
+    #[inline]
+    pub(crate) fn is_atomic(&self) -> bool {
+        match self {
+            Self::Scalar(_) | Self::Opaque => true,
+            Self::List(list) => matches!(list.merge, Merge::Atomic),
+            Self::Object(object) => object.atomic,
+            Self::Loose(inner) => inner.is_atomic(),
+        }
+    }
+
+    pub(crate) fn as_object(&self) -> Option<&Object> {
+        if let Self::Object(object) = self.of(Node::EMPTY) { Some(object) } else { None }
+    }
+
+    pub(crate) fn go(&self) -> Option<Go> {
+        self.as_object()?.go
+    }
+
+    /// The place that a step leads to.
+    pub(crate) fn below(&self, step: Step<'_>) -> &Field {
+        match (self.of(Node::EMPTY), step) {
+            (Self::Object(object), Step::Field(name)) => object.field(name),
+            (Self::List(list), _) => &list.item,
+            _ => &notation::FREE_ENTRY,
+        }
+    }
+}
+
+impl Object {
+    #[inline]
+    pub(crate) fn named(&self, name: &str) -> Option<&Field> {
+        self.fields
+            .binary_search_by(|field| order(&field.name, name))
+            .ok()
+            .map(|index| &self.fields[index])
+    }
+
+    #[inline]
+    pub(crate) fn declared(&self, name: &str) -> Option<&Field> {
+        self.named(name).or(match &self.others {
+            Others::Entries(entry) => Some(entry),
+            Others::Pruned => Some(&notation::FREE_ENTRY),
+            Others::Undeclared => None,
+        })
+    }
+
+    /// An undeclared member is treated as free-form.
+    #[inline]
+    pub(crate) fn field(&self, name: &str) -> &Field {
+        self.declared(name).unwrap_or(&notation::FREE_ENTRY)
+    }
+}
+
+impl List {
+    /// What identifies an item.
+    pub(crate) fn step<'a>(&'a self, arena: &'a Bump, item: Node<'a>, index: usize) -> Step<'a> {
+        match &self.merge {
+            Merge::Atomic => Step::Index(index),
+            Merge::Set => Step::Value(item),
+            Merge::Keyed(keys) => {
+                let mut fields = bumpalo::collections::Vec::with_capacity_in(keys.len(), arena);
+                fields.extend(keys.iter().filter_map(|key| {
+                    Some((&*key.name, item.member(&key.name).or_else(|| key.default.node(arena))?))
+                }));
+                Step::Key(Node::map(fields.into_bump_slice()))
+            }
+        }
+    }
+
+    pub(crate) fn steps<'a>(&'a self, arena: &'a Bump, items: &[Node<'a>]) -> &'a [Step<'a>] {
+        arena.alloc_slice_fill_iter(
+            items.iter().enumerate().map(|(index, item)| self.step(arena, *item, index)),
+        )
+    }
+}
+
+impl Field {
+    #[inline]
+    pub(crate) fn is_unset(&self, value: Node<'_>) -> bool {
+        match self.unset {
+            Unset::NullAndZero => value.is_zero(),
+            Unset::Null => value.is_null(),
+            Unset::Nothing => false,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn filling<'a>(&self, arena: &'a Bump) -> Option<Node<'a>> {
+        let Fill::Zero = self.fill else { return self.fill.node(arena) };
+        match &*self.ty {
+            Type::Scalar(Scalar::String | Scalar::Bytes) => Some(Node::Str("")),
+            Type::Scalar(Scalar::Quantity | Scalar::MilliQuantity) => Some(Node::Str("0")),
+            Type::Scalar(Scalar::Integer) => Some(Node::Int(0)),
+            Type::Object(_) => Some(Node::EMPTY),
+            _ => Some(Node::Null),
+        }
+    }
+}
+
+impl Fill {
+    #[inline]
+    pub(crate) fn node<'a>(&self, arena: &'a Bump) -> Option<Node<'a>> {
+        match self {
+            Self::Nothing | Self::Zero => None,
+            Self::Static(node) => Some(*node),
+            // It was captured within the limits once, as part of its CRD.
+            Self::Json(value) => Capture::new(arena, Origin::Fresh).run(value).ok(),
+        }
+    }
+}

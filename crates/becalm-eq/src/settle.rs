@@ -1,0 +1,155 @@
+//! Turns a value into what the server would store: the round trip through Go, then the defaults.
+
+use bumpalo::{Bump, collections::Vec as ArenaVec};
+
+use crate::{
+    rules::{self, Rule},
+    scalar,
+    schema::{Field, Fill, Object, Others, Type},
+    tables::Go,
+    value::{Draft, MAX_BYTES, Node, Origin, order},
+};
+
+/// A CRD's defaults, nested in each other, have outgrown the limit.
+pub(crate) struct Overgrown;
+
+pub(crate) struct Settler<'a> {
+    arena: &'a Bump,
+    live: Node<'a>,
+    root: &'a Type,
+    /// A replace prunes a custom resource's undeclared members, where an apply is refused.
+    prune_undeclared: bool,
+    /// Each gated field that was met, and whether it stays.
+    gates: Vec<(Go, &'a str, bool)>,
+}
+
+impl<'a> Settler<'a> {
+    pub(crate) fn new(arena: &'a Bump, live: Node<'a>, root: &'a Type) -> Self {
+        Self { arena, live, root, prune_undeclared: false, gates: Vec::new() }
+    }
+
+    pub(crate) fn prune_undeclared(mut self, prune: bool) -> Self {
+        self.prune_undeclared = prune;
+        self
+    }
+
+    /// The names of the fields that were dropped because their feature gate is off by default.
+    pub(crate) fn gated_fields(&self) -> impl Iterator<Item = &'a str> {
+        self.gates.iter().filter(|(.., stays)| !stays).map(|(_, name, _)| *name)
+    }
+
+    pub(crate) fn settle(&mut self, value: Node<'a>, ty: &'a Type) -> Result<Node<'a>, Overgrown> {
+        match (ty.of(value), value) {
+            (_, Node::Null | Node::List(_, Origin::Stored) | Node::Map(_, Origin::Stored)) => {
+                Ok(value)
+            }
+            (Type::Scalar(kind), _) => {
+                Ok(scalar::stored_form(self.arena, value, *kind).unwrap_or(value))
+            }
+            (Type::List(list), Node::List(items, _)) => {
+                let mut settled = ArenaVec::with_capacity_in(items.len(), self.arena);
+                for &item in items {
+                    settled.push(self.place(Some(item), &list.item, true)?.unwrap_or(Node::Null));
+                }
+                Ok(Node::list(settled.into_bump_slice()))
+            }
+            (Type::Object(object), Node::Map(..)) => self.object(value, object),
+            _ => Ok(value),
+        }
+    }
+
+    #[inline]
+    fn place(
+        &mut self,
+        value: Option<Node<'a>>,
+        field: &'a Field,
+        fill: bool,
+    ) -> Result<Option<Node<'a>>, Overgrown> {
+        let value = match value.filter(|value| !field.is_unset(*value)) {
+            Some(value) => value,
+            None => match field.filling(self.arena).filter(|_| fill) {
+                Some(_) if self.arena.allocated_bytes() > MAX_BYTES => return Err(Overgrown),
+                Some(default) => default,
+                None => return Ok(None),
+            },
+        };
+        self.settle(value, &field.ty).map(Some)
+    }
+
+    fn object(&mut self, value: Node<'a>, object: &'a Object) -> Result<Node<'a>, Overgrown> {
+        let rule = object.go.map_or(Rule::NONE, rules::rule);
+        let mut settled = ArenaVec::with_capacity_in(value.entries().len() + 8, self.arena);
+        let mut entries = value.entries();
+        let mut defaulted =
+            object.fields.iter().filter(|field| !matches!(field.fill, Fill::Nothing)).peekable();
+        loop {
+            let next = entries.first();
+            let missing = defaulted
+                .next_if(|field| next.is_none_or(|(name, _)| order(&field.name, name).is_le()));
+            let (name, given, field) = match (missing, next) {
+                (Some(field), _) if next.is_none_or(|(name, _)| **name != *field.name) => {
+                    (&*field.name, None, Some(field))
+                }
+                (_, Some(&(name, given))) => {
+                    entries = &entries[1..];
+                    (name, Some(given), missing.or_else(|| object.named(name)))
+                }
+                _ => break,
+            };
+            let stored = match (field, &object.others) {
+                (Some(field), _) | (None, Others::Entries(field)) => {
+                    self.place(given, field, !rule.computes.contains(&name))?
+                }
+                (None, Others::Undeclared) if !self.prune_undeclared => given,
+                (None, _) => None,
+            };
+            settled.extend(stored.map(|stored| (name, stored)));
+        }
+        let mut draft = Draft { arena: self.arena, node: Node::map(settled.into_bump_slice()) };
+        (rule.defaults)(&mut draft);
+        for name in rule.gated {
+            if self.is_shut_out(draft.node, object, name, &|value| value.member(name).is_some()) {
+                draft.remove(name);
+            }
+        }
+        for feature in rule.features {
+            if self.is_shut_out(draft.node, object, feature.name, &feature.is_used) {
+                (feature.drop)(&mut draft);
+            }
+        }
+        Ok(draft.node)
+    }
+
+    /// Whether `value` uses a gated feature in vain: the server keeps one only if live uses it too.
+    fn is_shut_out(
+        &mut self,
+        value: Node<'a>,
+        object: &Object,
+        name: &'a str,
+        is_used: Usage<'_>,
+    ) -> bool {
+        let Some(go) = object.go.filter(|_| is_used(value)) else { return false };
+        if let Some(&(.., stays)) = self.gates.iter().find(|gate| (gate.0, gate.1) == (go, name)) {
+            return !stays;
+        }
+        let stays = any_uses(self.live, self.root, go, is_used);
+        self.gates.push((go, name, stays));
+        !stays
+    }
+}
+
+type Usage<'u> = &'u dyn Fn(Node<'_>) -> bool;
+
+fn any_uses(value: Node<'_>, ty: &Type, go: Go, is_used: Usage<'_>) -> bool {
+    match ty {
+        Type::List(list) => {
+            value.items().iter().any(|item| any_uses(*item, &list.item.ty, go, is_used))
+        }
+        Type::Object(object) if object.go == Some(go) && is_used(value) => true,
+        Type::Object(object) => value
+            .entries()
+            .iter()
+            .any(|&(name, member)| any_uses(member, &object.field(name).ty, go, is_used)),
+        _ => false,
+    }
+}

@@ -1,0 +1,215 @@
+//! An immutable JSON tree in an arena.
+//!
+//! Each step of a comparison returns the very nodes that it leaves alone. So later steps skip, by
+//! address or by [`Origin`], whatever is still the live object's.
+
+mod capture;
+mod draft;
+
+use std::{cmp::Ordering, ptr};
+
+use bumpalo::Bump;
+pub(crate) use capture::{Capture, MAX_BYTES};
+pub(crate) use draft::Draft;
+use serde_json::Value;
+
+pub(crate) type Entry<'a> = (&'a str, Node<'a>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    /// The server has already defaulted and normalised this.
+    Stored,
+    Fresh,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Node<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    /// Never a whole number that fits `Int`: the server reads `2.0` as `2`.
+    Float(f64),
+    Str(&'a str),
+    List(&'a [Node<'a>], Origin),
+    /// Sorted by key, each key once.
+    Map(&'a [Entry<'a>], Origin),
+}
+
+/// Orders names as `str` does. Most differ in their first byte, which spares the call to `memcmp`.
+#[inline]
+pub(crate) fn order(a: &str, b: &str) -> Ordering {
+    a.as_bytes().first().cmp(&b.as_bytes().first()).then_with(|| a.cmp(b))
+}
+
+impl<'a> Node<'a> {
+    pub(crate) const EMPTY: Self = Self::map(&[]);
+
+    pub(crate) const fn list(items: &'a [Node<'a>]) -> Self {
+        Self::List(items, Origin::Fresh)
+    }
+
+    pub(crate) const fn map(sorted: &'a [Entry<'a>]) -> Self {
+        Self::Map(sorted, Origin::Fresh)
+    }
+
+    pub(crate) fn entries(self) -> &'a [Entry<'a>] {
+        if let Self::Map(entries, _) = self { entries } else { &[] }
+    }
+
+    pub(crate) fn items(self) -> &'a [Node<'a>] {
+        if let Self::List(items, _) = self { items } else { &[] }
+    }
+
+    /// The string, or `""` for anything else, as Go reads an unset one.
+    pub(crate) fn text(self) -> &'a str {
+        if let Self::Str(text) = self { text } else { "" }
+    }
+
+    fn position(self, key: &str) -> Result<usize, usize> {
+        self.entries().binary_search_by(|(name, _)| order(name, key))
+    }
+
+    pub(crate) fn member(self, key: &str) -> Option<Self> {
+        self.position(key).ok().map(|index| self.entries()[index].1)
+    }
+
+    /// The value at a dotted path, or null.
+    pub(crate) fn at(self, path: &str) -> Self {
+        path.split('.').try_fold(self, Self::member).unwrap_or(Self::Null)
+    }
+
+    /// This map with one member set or removed. Anything but a map counts as an empty one.
+    pub(crate) fn with(self, arena: &'a Bump, key: &'a str, value: Option<Self>) -> Self {
+        let entries = self.entries();
+        let (before, after) = match (self.position(key), value) {
+            (Ok(index), Some(value)) if entries[index].1.is(value) => return self,
+            (Err(_), None) => return self,
+            (Ok(index), _) => (&entries[..index], &entries[index + 1..]),
+            (Err(index), Some(_)) => entries.split_at(index),
+        };
+        let mut changed = bumpalo::collections::Vec::with_capacity_in(entries.len() + 1, arena);
+        changed.extend_from_slice_copy(before);
+        changed.extend(value.map(|value| (key, value)));
+        changed.extend_from_slice_copy(after);
+        Self::map(changed.into_bump_slice())
+    }
+
+    /// Whether these are the same node or equal scalars. Quick, but equal copies may differ.
+    pub(crate) fn is(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::List(a, _), Self::List(b, _)) => ptr::eq(a, b),
+            (Self::Map(a, _), Self::Map(b, _)) => ptr::eq(a, b),
+            _ => self == other,
+        }
+    }
+
+    pub(crate) fn is_null(self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub(crate) fn is_map(self) -> bool {
+        matches!(self, Self::Map(..))
+    }
+
+    /// Null, or what Go's `omitempty` leaves out.
+    pub(crate) fn is_zero(self) -> bool {
+        matches!(
+            self,
+            Self::Null
+                | Self::Bool(false)
+                | Self::Int(0)
+                | Self::Str("")
+                | Self::List([], _)
+                | Self::Map([], _)
+        )
+    }
+
+    pub(crate) fn type_name(self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "a boolean",
+            Self::Int(_) => "an integer",
+            Self::Float(_) => "a number",
+            Self::Str(_) => "a string",
+            Self::List(..) => "a list",
+            Self::Map(..) => "an object",
+        }
+    }
+
+    pub(crate) fn to_json(self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(value) => value.into(),
+            Self::Int(value) => value.into(),
+            Self::Float(value) => value.into(),
+            Self::Str(value) => value.into(),
+            Self::List(items, _) => items.iter().map(|item| item.to_json()).collect(),
+            Self::Map(entries, _) => {
+                entries.iter().map(|(key, value)| (*key, value.to_json())).collect()
+            }
+        }
+    }
+}
+
+impl PartialEq for Node<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Null, Self::Null) => true,
+            (Self::Bool(a), Self::Bool(b)) => a == b,
+            (Self::Int(a), Self::Int(b)) => a == b,
+            (Self::Float(a), Self::Float(b)) => a == b,
+            (Self::Str(a), Self::Str(b)) => a == b,
+            (Self::List(a, _), Self::List(b, _)) => a == b,
+            (Self::Map(a, _), Self::Map(b, _)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Node<'_> {}
+
+impl Ord for Node<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Bool(a), Self::Bool(b)) => a.cmp(b),
+            (Self::Int(a), Self::Int(b)) => a.cmp(b),
+            (Self::Float(a), Self::Float(b)) => a.total_cmp(b),
+            (Self::Str(a), Self::Str(b)) => order(a, b),
+            (Self::List(a, _), Self::List(b, _)) => a.cmp(b),
+            (Self::Map(a, _), Self::Map(b, _)) => a.cmp(b),
+            _ => self.type_name().cmp(other.type_name()),
+        }
+    }
+}
+
+impl PartialOrd for Node<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Pairs up two sorted sequences, giving each key once.
+pub(crate) fn join<K: Copy, A: Copy, B: Copy>(
+    mut left: &[(K, A)],
+    mut right: &[(K, B)],
+    order: impl Fn(K, K) -> Ordering,
+) -> impl Iterator<Item = (K, Option<A>, Option<B>)> {
+    std::iter::from_fn(move || {
+        let side = match (left.first(), right.first()) {
+            (Some(a), Some(b)) => order(a.0, b.0),
+            (Some(_), None) => Ordering::Less,
+            (None, _) => Ordering::Greater,
+        };
+        let a = side.is_le().then(|| left.split_off_first()).flatten();
+        let b = side.is_ge().then(|| right.split_off_first()).flatten();
+        Some((a.map(|a| a.0).or(b.map(|b| b.0))?, a.map(|a| a.1), b.map(|b| b.1)))
+    })
+}
+
+/// The members of two maps, side by side.
+pub(crate) fn members<'a>(
+    left: Node<'a>,
+    right: Node<'a>,
+) -> impl Iterator<Item = (&'a str, Option<Node<'a>>, Option<Node<'a>>)> {
+    join(left.entries(), right.entries(), order)
+}

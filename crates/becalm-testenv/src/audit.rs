@@ -1,0 +1,244 @@
+//! Reads the server's audit log.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Seek, SeekFrom},
+    path::PathBuf,
+    slice,
+    time::Duration,
+};
+
+use serde::Deserialize;
+use tokio::time::{Instant, sleep};
+
+use crate::Error;
+
+pub(crate) const POLICY: &str = r#"{
+  "apiVersion": "audit.k8s.io/v1",
+  "kind": "Policy",
+  "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}]
+}"#;
+
+/// How long to wait for the answers to requests that the log shows as under way.
+const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+
+/// A place in the audit log.
+#[derive(Clone, Debug)]
+pub struct Audit {
+    log: PathBuf,
+    offset: u64,
+}
+
+impl Audit {
+    pub(crate) fn from_now(log: PathBuf) -> Self {
+        Self { offset: fs::metadata(&log).map_or(0, |file| file.len()), log }
+    }
+
+    /// The requests that have arrived since the mark, in order, except the server's own.
+    ///
+    /// # Errors
+    /// If the log cannot be read.
+    pub async fn requests(&self) -> Result<Requests, Error> {
+        self.read().await.map_err(Error::io(&self.log))
+    }
+
+    /// A request is logged on arrival, and again with its answer, which its sender may see first.
+    async fn read(&self) -> io::Result<Requests> {
+        let mut log = BufReader::new(File::open(&self.log)?);
+        let mut line = Vec::new();
+        if let Some(before_mark) = self.offset.checked_sub(1) {
+            log.seek(SeekFrom::Start(before_mark))?;
+            log.skip_until(b'\n')?;
+        }
+        let mut requests = Vec::new();
+        let mut unanswered = HashMap::new();
+        let mut deadline = None;
+        loop {
+            while log.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+                let entry: Entry = serde_json::from_slice(&line)?;
+                line.clear();
+                if entry.stage != "RequestReceived" {
+                    if let Some(index) = unanswered.remove(&entry.audit_id) {
+                        requests[index] = Request(entry);
+                    }
+                } else if deadline.is_none() {
+                    unanswered.insert(entry.audit_id.clone(), requests.len());
+                    requests.push(Request(entry));
+                }
+            }
+            let deadline = *deadline.get_or_insert(Instant::now() + ANSWER_LIMIT);
+            if unanswered.is_empty() || Instant::now() > deadline {
+                return Ok(Requests(requests));
+            }
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    #[serde(rename = "auditID")]
+    audit_id: String,
+    stage: String,
+    #[serde(rename = "requestURI")]
+    uri: String,
+    verb: String,
+    user: Identity,
+    impersonated_user: Option<Identity>,
+    #[serde(default)]
+    object_ref: Target,
+    response_status: Option<Answer>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Identity {
+    #[serde(default)]
+    username: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Target {
+    resource: Option<String>,
+    subresource: Option<String>,
+    namespace: Option<String>,
+    name: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Answer {
+    code: Option<u16>,
+}
+
+/// One request to the server.
+#[derive(Clone, Debug)]
+pub struct Request(Entry);
+
+impl Request {
+    /// Who sent it.
+    pub fn user(&self) -> &str {
+        &self.0.impersonated_user.as_ref().unwrap_or(&self.0.user).username
+    }
+
+    /// `get`, `list`, `watch`, `create`, `update`, `patch` (an apply too), `delete` or
+    /// `deletecollection`.
+    pub fn verb(&self) -> &str {
+        &self.0.verb
+    }
+
+    /// The plural, such as `deployments`.
+    pub fn resource(&self) -> Option<&str> {
+        self.0.object_ref.resource.as_deref()
+    }
+
+    /// Such as `status`.
+    pub fn subresource(&self) -> Option<&str> {
+        self.0.object_ref.subresource.as_deref()
+    }
+
+    /// The object's namespace.
+    pub fn namespace(&self) -> Option<&str> {
+        self.0.object_ref.namespace.as_deref()
+    }
+
+    /// The object's name.
+    pub fn name(&self) -> Option<&str> {
+        self.0.object_ref.name.as_deref()
+    }
+
+    /// The HTTP status of the answer, if there has been one.
+    pub fn code(&self) -> Option<u16> {
+        self.0.response_status.as_ref()?.code
+    }
+
+    /// Whether the URL asks for a dry run. kube asks for a dry-run *delete* in the body, which is
+    /// not logged, so that counts as a write.
+    pub fn is_dry_run(&self) -> bool {
+        self.0.uri.split(['?', '&']).skip(1).any(|parameter| parameter == "dryRun=All")
+    }
+
+    /// Whether it asks to change something, whatever the answer. A dry run does not.
+    pub fn is_write(&self) -> bool {
+        matches!(self.verb(), "create" | "update" | "patch" | "delete" | "deletecollection")
+            && !self.is_dry_run()
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.user(), self.verb(), self.0.uri)?;
+        if let Some(name) = self.name().filter(|_| self.verb() == "create") {
+            write!(f, " {name}")?;
+        }
+        self.code().map_or(Ok(()), |code| write!(f, " -> {code}"))
+    }
+}
+
+/// Requests in order of arrival. Each filter narrows the list; it prints one request a line.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Requests(Vec<Request>);
+
+impl Requests {
+    /// Those sent by this user.
+    pub fn user(&self, name: &str) -> Self {
+        self.filter(|request| request.user() == name)
+    }
+
+    /// Those with this [verb](Request::verb).
+    pub fn verb(&self, verb: &str) -> Self {
+        self.filter(|request| request.verb() == verb)
+    }
+
+    /// Those for this plural, such as `deployments`.
+    pub fn resource(&self, resource: &str) -> Self {
+        self.filter(|request| request.resource() == Some(resource))
+    }
+
+    /// Those for the objects with this plural and name, subresources included.
+    pub fn object(&self, resource: &str, name: &str) -> Self {
+        self.filter(|request| request.resource() == Some(resource) && request.name() == Some(name))
+    }
+
+    /// Those in this namespace.
+    pub fn namespace(&self, namespace: &str) -> Self {
+        self.filter(|request| request.namespace() == Some(namespace))
+    }
+
+    /// The [writes](Request::is_write).
+    pub fn writes(&self) -> Self {
+        self.filter(Request::is_write)
+    }
+
+    /// The [dry runs](Request::is_dry_run).
+    pub fn dry_runs(&self) -> Self {
+        self.filter(Request::is_dry_run)
+    }
+
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each request.
+    pub fn iter(&self) -> slice::Iter<'_, Request> {
+        self.0.iter()
+    }
+
+    fn filter(&self, keep: impl Fn(&Request) -> bool) -> Self {
+        Self(self.iter().filter(|request| keep(request)).cloned().collect())
+    }
+}
+
+impl fmt::Display for Requests {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.iter().try_for_each(|request| writeln!(f, "{request}"))
+    }
+}
