@@ -1,5 +1,26 @@
 //! What the server tests and `cargo xtask` share.
 
 mod cluster;
+pub mod judge;
+pub mod manifests;
 
+use std::time::Duration;
+
+use anyhow::{Result, bail};
 pub use cluster::Cluster;
+use tokio::time::{Instant, sleep};
+
+/// Polls until `probe` gives a value, for a minute at most.
+pub async fn eventually<T>(
+    what: &str,
+    mut probe: impl AsyncFnMut() -> Result<Option<T>>,
+) -> Result<T> {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while Instant::now() < deadline {
+        if let Some(found) = probe().await? {
+            return Ok(found);
+        }
+        sleep(Duration::from_millis(25)).await;
+    }
+    bail!("timed out waiting until {what}")
+}

@@ -1,12 +1,31 @@
 //! The project's commands: `cargo xtask --help`.
 
 mod codegen;
+mod demo;
+mod shell;
 
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
 use clap::Parser;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Apply manifests to a fresh API server, and set becalm's verdicts beside the server's
+    Demo {
+        /// YAML or JSON files; without any, a built-in set
+        files: Vec<PathBuf>,
+    },
+    /// Run every test and doctest, installing the API server if it is missing
+    Test {
+        /// The server to test against
+        #[arg(long, value_parser = ["1.33", "1.34"], default_value = "1.34")]
+        kubernetes: String,
+        /// Passed to the test binaries, such as a name to filter by
+        #[arg(last = true)]
+        arguments: Vec<String>,
+    },
     /// Write becalm-eq's tables from a real server's schema and behaviour
     Codegen {
         /// Write nothing, and fail if the tables are stale
@@ -16,13 +35,24 @@ enum Task {
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+async fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo { files } => demo::run(&files).await,
+        Task::Test { kubernetes, arguments } => test(&kubernetes, &arguments),
         Task::Codegen { check: false } => codegen::write().await,
         Task::Codegen { check: true } => codegen::check().await,
-    }
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
 }
 
-fn root() -> &'static std::path::Path {
-    std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+fn test(kubernetes: &str, arguments: &[String]) -> Result<()> {
+    let mut cargo =
+        shell::cargo(shell::root(), "test --workspace --all-features --no-fail-fast --");
+    shell::run(cargo.args(arguments).env("BECALM_KUBERNETES", kubernetes))
 }

@@ -43,6 +43,12 @@ impl<'a> Settler<'a> {
             (_, Node::Null | Node::List(_, Origin::Stored) | Node::Map(_, Origin::Stored)) => {
                 Ok(value)
             }
+            (inner, _) if ty.is_unchecked() => {
+                let outside = std::mem::replace(&mut self.prune_undeclared, true);
+                let settled = self.settle(value, inner);
+                self.prune_undeclared = outside;
+                settled
+            }
             (Type::Scalar(kind), _) => {
                 Ok(scalar::stored_form(self.arena, value, *kind).unwrap_or(value))
             }

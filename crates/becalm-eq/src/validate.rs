@@ -28,6 +28,9 @@ impl<'a> Validator<'a> {
         at: &Trail<'_, 'a>,
     ) -> Result<(), Error> {
         match (ty.of(value), value) {
+            (inner, _) if ty.is_unchecked() => {
+                Self { check_keys: false, undeclared: Vec::new(), ..*self }.check(value, inner, at)
+            }
             (_, Node::Null) | (Type::Opaque | Type::Loose(_), _) => Ok(()),
             (Type::Scalar(scalar), _) => self.scalar(value, *scalar, at),
             (Type::List(list), Node::List(items, _)) => self.list(items, list, at),

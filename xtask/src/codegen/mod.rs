@@ -43,7 +43,7 @@ pub(crate) async fn check() -> Result<()> {
 }
 
 fn folder() -> PathBuf {
-    crate::root().join("crates/becalm-eq/src/tables")
+    crate::shell::root().join("crates/becalm-eq/src/tables")
 }
 
 fn committed() -> Result<Files> {

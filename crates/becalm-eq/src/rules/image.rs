@@ -35,7 +35,8 @@ fn is_name(name: &str) -> bool {
         Some((host, path)) if is_host(host) => path,
         _ => name,
     };
-    path.len() <= MAX_NAME && path.split('/').all(is_path_component)
+    let implied = if name.contains('/') { "" } else { "library/" };
+    implied.len() + path.len() <= MAX_NAME && path.split('/').all(is_path_component)
 }
 
 fn is_host(host: &str) -> bool {

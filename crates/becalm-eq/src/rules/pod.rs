@@ -15,6 +15,14 @@ const CONTAINER_LISTS: [&str; 2] = ["spec.containers", "spec.initContainers"];
 const AUTOMATIC_TOLERATIONS: [&str; 2] =
     ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
+const STOP_SIGNAL: Feature = Feature {
+    name: "stopSignal",
+    is_used: |container| !container.at("lifecycle.stopSignal").is_null(),
+    drop: |container| {
+        let is_alone = container.get("lifecycle").entries().len() == 1;
+        container.remove(if is_alone { "lifecycle" } else { "lifecycle.stopSignal" });
+    },
+};
 const POD_FEATURES: [Feature; 2] = [
     Feature {
         name: "containers[*].restartPolicy",
@@ -33,6 +41,7 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
     Some(match go {
         Go::CoreContainer | Go::CoreEphemeralContainer => Rule {
             gated: &["restartPolicyRules"],
+            features: &[STOP_SIGNAL],
             ..Rule::defaults(&["imagePullPolicy"], |container| {
                 pull_policy(container, "image", "imagePullPolicy")
             })
@@ -41,7 +50,8 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
             Rule::defaults(&[], |source| pull_policy(source, "reference", "pullPolicy"))
         }
         Go::CoreVolume => Rule::defaults(&["emptyDir"], volume),
-        Go::CoreLifecycle => Rule::gated(&["stopSignal"]),
+
+        Go::CoreEnvVarSource => Rule::gated(&["fileKeyRef"]),
         Go::CoreVolumeProjection => Rule::gated(&["clusterTrustBundle", "podCertificate"]),
         Go::CorePodSpec => Rule {
             gated: &["hostnameOverride"],

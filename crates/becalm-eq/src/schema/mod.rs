@@ -163,6 +163,13 @@ impl Type {
         if let Self::Object(object) = self.of(Node::EMPTY) { Some(object) } else { None }
     }
 
+    /// Whether the server reads the value with a decoder of its own, which an apply's checks do not
+    /// reach and which drops unknown members. A CRD's `items` and `additionalProperties` are such.
+    #[inline]
+    pub(crate) fn is_unchecked(&self) -> bool {
+        matches!(self, Self::Loose(inner) if inner.go().is_some())
+    }
+
     pub(crate) fn go(&self) -> Option<Go> {
         self.as_object()?.go
     }

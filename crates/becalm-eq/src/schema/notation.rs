@@ -81,12 +81,9 @@ const fn element(ty: &'static Type) -> Field {
 }
 
 const fn structure(go: Go, fields: &'static [Field], atomic: bool) -> Type {
-    Type::Object(Object {
-        go: Some(go),
-        fields: Part::Static(fields),
-        others: Others::Undeclared,
-        atomic,
-    })
+    // An apply takes a struct without fields for free-form, and Go then drops what it holds.
+    let others = if fields.is_empty() { Others::Pruned } else { Others::Undeclared };
+    Type::Object(Object { go: Some(go), fields: Part::Static(fields), others, atomic })
 }
 
 pub(crate) const fn object(go: Go, fields: &'static [Field]) -> Type {

@@ -1,0 +1,307 @@
+//! Single cases that a random walk seldom meets.
+
+use becalm_eq::{Comparer, Diff, Doubt, Error, Verdict};
+use becalm_tests::{Cluster, judge, manifests};
+use serde_json::{Value, json};
+
+use crate::{server, typed, yaml};
+
+struct Stage {
+    cluster: Cluster,
+    namespace: String,
+}
+
+impl Stage {
+    async fn new() -> Self {
+        let server = server().await;
+        Self {
+            cluster: Cluster::new(server.client()),
+            namespace: server.namespace().await.unwrap(),
+        }
+    }
+
+    fn object(&self, api_version: &str, kind: &str, rest: &str) -> Value {
+        let mut object = yaml(rest);
+        (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+        (object["metadata"]["name"], object["metadata"]["namespace"]) =
+            ("it".into(), self.namespace.clone().into());
+        object
+    }
+
+    fn deployment(&self, pod: &str) -> Value {
+        let template = format!("{{metadata: {{labels: {{a: b}}}}, spec: {pod}}}");
+        self.object(
+            "apps/v1",
+            "Deployment",
+            &format!("spec: {{selector: {{matchLabels: {{a: b}}}}, template: {template}}}"),
+        )
+    }
+
+    async fn apply(&self, object: &Value, manager: &str) -> Value {
+        self.cluster.apply(object, manager).await.unwrap()
+    }
+
+    /// Our answer, once it is seen to be the server's.
+    async fn compare(&self, desired: &Value) -> Diff {
+        let ruling = judge::apply(&self.cluster, desired, "us").await.unwrap();
+        let diff = becalm_eq::compare(desired, &ruling.live, "us").unwrap();
+        assert_eq!(diff.verdict(), ruling.verdict, "{diff}\n{desired}\n{}", ruling.live);
+        diff
+    }
+}
+
+#[tokio::test]
+async fn dup_key() {
+    let stage = Stage::new().await;
+    let valid = stage.deployment("{containers: [{name: app, image: a}]}");
+    let twice = stage.deployment("{containers: [{name: app, image: a, env: [{name: MODE, value: a}, {name: MODE, value: b}]}]}");
+    stage.apply(&valid, "us").await;
+    let live = stage.cluster.replace(&twice, "us").await.unwrap();
+    assert!(stage.cluster.apply(&twice, "us").await.is_err());
+
+    let error = becalm_eq::compare(&twice, &live, "us").unwrap_err();
+    let Error::DuplicateKey { path, key, .. } = &error else { panic!("{error}") };
+    assert_eq!(
+        (path.as_str(), key.as_str()),
+        ("spec.template.spec.containers[name=app].env", "[name=MODE]")
+    );
+    // The duplicates in live are no error: applying the key once replaces both.
+    let once =
+        stage.deployment("{containers: [{name: app, image: a, env: [{name: MODE, value: a}]}]}");
+    assert_eq!(stage.compare(&once).await.verdict(), Verdict::Drift);
+}
+
+#[tokio::test]
+async fn dropping_a_shared_field_changes_only_ownership() {
+    let stage = Stage::new().await;
+    let (both, one) = (
+        stage.object("v1", "ConfigMap", "data: {a: '1', b: '2'}"),
+        stage.object("v1", "ConfigMap", "data: {a: '1'}"),
+    );
+    stage.apply(&both, "us").await;
+    assert_eq!(stage.compare(&one).await.to_string(), r#"data.b: "2" -> (none) (set by us)"#);
+    stage.apply(&both, "peer").await;
+    assert_eq!(stage.compare(&one).await.verdict(), Verdict::OwnershipOnly);
+
+    let other = stage.compare(&stage.object("v1", "ConfigMap", "data: {a: '1', b: '3'}")).await;
+    assert_eq!(other.changes()[0].owners().collect::<Vec<_>>(), ["peer", "us"]);
+}
+
+#[tokio::test]
+async fn quantities_are_spelled_as_the_server_spells_them() {
+    let stage = Stage::new().await;
+    let mut rng = fastrand::Rng::with_seed(7);
+    let mut quantities: Vec<Value> = vec![
+        json!(0.5),
+        json!(1e-7),
+        json!(12),
+        json!(1e22),
+        json!("9Ei"),
+        json!(".5"),
+        json!("5."),
+    ];
+    for _ in 0..600 {
+        let sign = rng.choice(["", "", "", "+"]).unwrap();
+        let mut digits = |most| {
+            (0..rng.usize(1..=most))
+                .map(|_| char::from(*rng.choice(b"00001245").unwrap()))
+                .collect::<String>()
+        };
+        let number = [
+            digits(4),
+            digits(22),
+            format!("{}.{}", digits(4), digits(3)),
+            format!("{}.{}", digits(2), digits(12)),
+        ];
+        let suffix = rng
+            .choice([
+                "", "n", "u", "m", "k", "M", "G", "E", "Ki", "Mi", "Gi", "Pi", "e3", "E-2", "e+1",
+                "e-12",
+            ])
+            .unwrap();
+        quantities.push(format!("{sign}{}{suffix}", rng.choice(number).unwrap()).into());
+    }
+    let mut desired = stage.deployment("{containers: [{name: app, image: a}]}");
+    let pod = &mut desired["spec"]["template"]["spec"];
+    // Resource lists round to thousandths, and other quantities to billionths.
+    pod["volumes"] = quantities
+        .iter()
+        .zip(0..)
+        .map(|(size, n)| json!({"name": format!("v{n}"), "emptyDir": {"sizeLimit": size}}))
+        .collect();
+    pod["containers"] = quantities.iter().zip(0..).map(|(cpu, n)| json!({"name": format!("c{n}"), "image": "a", "resources": {"limits": {"cpu": cpu}}})).collect();
+    stage.apply(&desired, "us").await;
+    assert_eq!(stage.compare(&desired).await.verdict(), Verdict::Same);
+}
+
+#[tokio::test]
+async fn pull_policies_follow_the_image_reference() {
+    let stage = Stage::new().await;
+    let digest = format!("sha256:{}", "ab".repeat(32));
+    let images = [
+        "a",
+        "a:latest",
+        "a:1",
+        "host:5000/a",
+        "host:5000/a:latest",
+        "Host.example/a",
+        "Host/a",
+        "a/B",
+        "A",
+        "<image>",
+        "${IMAGE}",
+        "a__b/c--d.e",
+        "a___b",
+        "a..b",
+        "-a",
+        "a/",
+        "a:",
+        "[::1]:5000/a",
+        "a_b.c/d",
+        &format!("a@{digest}"),
+        &format!("a:latest@{digest}"),
+        "a:latest@sha256:ab",
+        &"ab".repeat(32),
+        &"a".repeat(247),
+        &"a".repeat(248),
+    ];
+    let mut desired = stage.deployment("{}");
+    desired["spec"]["template"]["spec"]["containers"] = images
+        .iter()
+        .zip(0..)
+        .map(|(image, n)| json!({"name": format!("c{n}"), "image": image}))
+        .collect();
+    let live = stage.apply(&desired, "us").await;
+    let diff = becalm_eq::equivalent_pod_templates(
+        &desired["spec"]["template"],
+        &live["spec"]["template"],
+    )
+    .unwrap();
+    assert_eq!(diff.verdict(), Verdict::Same, "{diff}");
+}
+
+#[tokio::test]
+async fn a_service_can_change_between_any_two_types() {
+    let stage = Stage::new().await;
+    let specs = [
+        "{ports: [{port: 80}]}",
+        "{ports: [{port: 80}], externalIPs: [192.0.2.4]}",
+        "{type: NodePort, ports: [{port: 80}]}",
+        "{type: NodePort, ports: [{port: 81}], externalTrafficPolicy: Local}",
+        "{type: LoadBalancer, ports: [{port: 80}], externalTrafficPolicy: Local}",
+        "{type: LoadBalancer, ports: [{port: 81}], allocateLoadBalancerNodePorts: false}",
+        "{type: ExternalName, externalName: elsewhere.invalid}",
+    ]
+    .map(|spec| stage.object("v1", "Service", &format!("spec: {spec}")));
+    for from in &specs {
+        for to in &specs {
+            stage.apply(from, "us").await;
+            let diff = stage.compare(to).await;
+            let mut ruling = judge::apply(&stage.cluster, to, "us").await.unwrap();
+            json_patch::patch(&mut ruling.live, &typed::<json_patch::Patch>(diff.to_json_patch()))
+                .unwrap();
+            for left in json_patch::diff(&ruling.live["spec"], &ruling.result["spec"]).0 {
+                let is_allocation = left.path().as_str().ends_with("odePort")
+                    || left.path().as_str().starts_with("/clusterIP");
+                assert!(
+                    matches!(left, json_patch::PatchOperation::Add(_)) && is_allocation,
+                    "{left} from {from} to {to}"
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn fields_behind_a_closed_gate_do_not_drift() {
+    let stage = Stage::new().await;
+    let desired = stage.deployment(
+        "{containers: [{name: app, image: a, lifecycle: {stopSignal: SIGINT}, volumeMounts: [{name: v, mountPath: /v}]}],
+          volumes: [{name: v, image: {reference: b}}]}",
+    );
+    let live = stage.apply(&desired, "us").await;
+    assert_eq!(stage.compare(&desired).await.verdict(), Verdict::Same);
+    assert!(matches!(
+        becalm_eq::equivalent(&desired, &live).unwrap().doubts(),
+        [Doubt::FeatureGate { .. }, ..]
+    ));
+}
+
+#[tokio::test]
+async fn a_custom_resource_can_be_applied_in_another_version() {
+    let (stage, objects) = (
+        Stage::new().await,
+        manifests::from_yaml(include_str!("../../../manifests/kinds.yaml")).unwrap(),
+    );
+    let crd =
+        objects.into_iter().find(|object| object["kind"] == "CustomResourceDefinition").unwrap();
+    server().await.install_crd(&typed(crd.clone())).await.unwrap();
+    stage
+        .apply(&stage.object("becalm.example/v1", "Orchard", "spec: {acres: 1, gate: 2}"), "us")
+        .await;
+
+    let desired = stage.object("becalm.example/v2", "Orchard", "spec: {acres: 1}");
+    let ruling = judge::apply(&stage.cluster, &desired, "us").await.unwrap();
+    let diff = Comparer::new().crd(&crd).unwrap().compare(&desired, &ruling.live, "us").unwrap();
+    assert_eq!(
+        (ruling.verdict, diff.to_string().as_str()),
+        (Verdict::Drift, "spec.gate: 2 -> (none) (set by us)")
+    );
+}
+
+#[tokio::test]
+async fn fields_owned_under_another_built_in_version_are_doubted() {
+    let stage = Stage::new().await;
+    let spec =
+        "spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}";
+    let mut old = stage.object("autoscaling/v1", "HorizontalPodAutoscaler", spec);
+    old["spec"]["targetCPUUtilizationPercentage"] = 30.into();
+    stage.apply(&old, "us").await;
+    let desired = stage.object("autoscaling/v2", "HorizontalPodAutoscaler", spec);
+    let diff =
+        becalm_eq::compare(&desired, &stage.cluster.get(&desired).await.unwrap(), "us").unwrap();
+    assert!(matches!(diff.doubts(), [Doubt::OtherVersion { .. }]), "{diff}");
+}
+
+#[tokio::test]
+async fn the_body_to_apply_keeps_ignored_values_whoever_owns_them() {
+    let stage = Stage::new().await;
+    let pod = |image: &str| {
+        format!(
+            "{{containers: [{{name: app, image: '{image}', resources: {{limits: {{cpu: 1}}}}}}]}}"
+        )
+    };
+    let comparer = ["spec.replicas", "spec.paused", "spec.template.spec.containers[*].resources"]
+        .into_iter()
+        .fold(Comparer::new(), |comparer, path| comparer.ignore(path).unwrap());
+    let mut first = stage.deployment(&pod("a:1"));
+    (first["spec"]["replicas"], first["spec"]["paused"]) = (5.into(), false.into());
+    let live = stage.apply(&first, "us").await;
+    assert_eq!(
+        comparer.compare(&stage.deployment(&pod("a:1")), &live, "us").unwrap().verdict(),
+        Verdict::Same
+    );
+
+    let live = stage
+        .apply(&comparer.to_apply(&stage.deployment(&pod("a:2")), Some(&live), "us").unwrap(), "us")
+        .await;
+    assert_eq!(live["spec"]["replicas"], 5);
+
+    let resize = json!([
+        {"op": "replace", "path": "/spec/replicas", "value": 8},
+        {"op": "add", "path": "/spec/template/spec/containers/0/resources/limits", "value": {"cpu": "2", "memory": "1Gi"}},
+    ]);
+    let resized = stage.cluster.patch(&live, &resize, "scaler").await.unwrap();
+    let body = comparer.to_apply(&first, Some(&resized), "us").unwrap();
+    assert_eq!(
+        body["spec"]["template"]["spec"]["containers"],
+        json!([{"name": "app", "image": "a:1"}])
+    );
+    let live = stage.apply(&body, "us").await;
+    assert_eq!(live["spec"]["replicas"], 8);
+    assert_eq!(
+        live["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"],
+        resize[1]["value"]
+    );
+    assert_eq!(comparer.compare(&first, &live, "us").unwrap().verdict(), Verdict::Same);
+}
