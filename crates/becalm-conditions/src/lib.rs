@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+
+mod condition;
+mod conditions;
+mod error;
+mod fold;
+mod report;
+mod rule;
+mod source;
+mod text;
+mod workload;
+
+pub use condition::{ConditionLike, Entry, Status, get, status_of};
+pub use conditions::Conditions;
+pub use error::Error;
+pub use fold::Folded;
+pub use report::Report;
+pub use rule::{Polarity, Rule};
+pub use source::Source;
