@@ -1,7 +1,15 @@
 //! Every test that needs an API server. They are one binary, so that they can share one.
 
+mod affinity;
+mod conditions;
 mod equality;
 mod harness;
+mod retry;
+
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+};
 
 use becalm_testenv::TestServer;
 use serde_json::Value;
@@ -23,4 +31,44 @@ fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {
 async fn panic_message(future: impl Future<Output = ()>) -> String {
     let outcome = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(future)).await;
     *outcome.expect_err("it should have panicked").downcast().unwrap()
+}
+
+/// Runs a program on this input. Gives what it printed as JSON, or with exit status 1 its error.
+fn pipe(program: &str, arguments: &[&str], input: &str) -> Result<Value, String> {
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    match output.status.code() {
+        Some(0) => Ok(serde_json::from_slice(&output.stdout).unwrap()),
+        Some(1) => Err(String::from_utf8(output.stderr).unwrap()),
+        _ => panic!("{output:?}"),
+    }
+}
+
+/// Installs a namespaced CRD of the group `test.example`, with a status subresource.
+async fn install_kind(kind: &str, properties: Value) -> kube::api::ApiResource {
+    let plural = format!("{}s", kind.to_lowercase());
+    let crd = serde_json::json!({
+        "metadata": {"name": format!("{plural}.test.example")},
+        "spec": {"group": "test.example", "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": {"type": "object", "properties": properties}}}]},
+    });
+    server().await.install_crd(&typed(crd)).await.unwrap();
+    let kind = kube::api::GroupVersionKind::gvk("test.example", "v1", kind);
+    kube::api::ApiResource::from_gvk_with_plural(&kind, &plural)
+}
+
+/// A Deployment named `web` with this pod spec, to which a container is added if it has none.
+fn deployment(namespace: &str, mut pod: Value) -> Value {
+    if pod["containers"].as_array().is_none_or(Vec::is_empty) {
+        pod["containers"] = serde_json::json!([{"name": "app", "image": "app:1"}]);
+    }
+    serde_json::json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": namespace},
+        "spec": {"selector": {"matchLabels": {"app": "web"}},
+            "template": {"metadata": {"labels": {"app": "web"}}, "spec": pod}},
+    })
 }

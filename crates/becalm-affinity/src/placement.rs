@@ -1,0 +1,226 @@
+//! All the rules of one pod.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{
+    Affinity, NodeAffinity, NodeSelector, PodAffinity, PodAffinityTerm, PodAntiAffinity, PodSpec,
+    PreferredSchedulingTerm, TopologySpreadConstraint, WeightedPodAffinityTerm,
+};
+
+use crate::{
+    Error, Nodes, Peers, Selector, Spread, ZONE,
+    existing::Reader,
+    nodes::{NodeSet, Term},
+    non_default, non_empty,
+    peers::PodTerm,
+    selector::Choice,
+    spread, syntax,
+};
+
+/// Where a pod may run. Every rule that is added must hold as well.
+///
+/// The first mistake is kept, and comes out of [`affinity`](Self::affinity),
+/// [`topology_spread`](Self::topology_spread) and [`apply_to`](Self::apply_to). A weight is 1 to
+/// 100. A preference or anti-affinity that can match nothing has no effect, and is left out.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Placement {
+    required_nodes: Option<BTreeSet<Term>>,
+    preferred_nodes: Vec<(i32, Term)>,
+    near: PodRules,
+    apart: PodRules,
+    spread: Vec<TopologySpreadConstraint>,
+    error: Option<Error>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct PodRules {
+    required: BTreeSet<PodTerm>,
+    preferred: Vec<(i32, PodTerm)>,
+}
+
+impl Placement {
+    /// Anywhere.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only on these nodes.
+    pub fn require_nodes(self, nodes: impl Into<Nodes>) -> Self {
+        self.add("required node affinity", |this| {
+            let so_far = Nodes(this.required_nodes.take().map_or(NodeSet::All, NodeSet::Some));
+            match so_far.and(nodes).0 {
+                NodeSet::All => {}
+                NodeSet::Some(terms) => this.required_nodes = Some(terms),
+                NodeSet::None(error) | NodeSet::Invalid(error) => return Err(error),
+            }
+            Ok(())
+        })
+    }
+
+    /// Rather on these nodes. A node earns the weight for each alternative that it meets.
+    pub fn prefer_nodes(self, weight: i32, nodes: impl Into<Nodes>) -> Self {
+        self.add("preferred node affinity", |this| {
+            syntax::weight(weight)?;
+            match nodes.into().0 {
+                NodeSet::All | NodeSet::None(_) => {}
+                NodeSet::Some(terms) => {
+                    this.preferred_nodes.extend(terms.into_iter().map(|term| (weight, term)));
+                }
+                NodeSet::Invalid(error) => return Err(error),
+            }
+            Ok(())
+        })
+    }
+
+    /// Only where these pods are.
+    pub fn require_near(self, peers: Peers) -> Self {
+        self.add("required pod affinity", |this| match peers.resolve()? {
+            Choice::Nothing(why) => Err(why),
+            choice => this.near.add(None, choice),
+        })
+    }
+
+    /// Rather where these pods are.
+    pub fn prefer_near(self, weight: i32, peers: Peers) -> Self {
+        self.add("preferred pod affinity", |this| this.near.add(Some(weight), peers.resolve()?))
+    }
+
+    /// Never where these pods are.
+    pub fn require_apart(self, peers: Peers) -> Self {
+        self.add("required pod anti-affinity", |this| this.apart.add(None, peers.resolve()?))
+    }
+
+    /// Rather not where these pods are.
+    pub fn prefer_apart(self, weight: i32, peers: Peers) -> Self {
+        self.add("preferred pod anti-affinity", |this| {
+            this.apart.add(Some(weight), peers.resolve()?)
+        })
+    }
+
+    /// Never on a node that has one of these pods. Give it the pod's own labels.
+    pub fn one_per_node(self, pods: impl Into<Selector>) -> Self {
+        self.require_apart(Peers::on_node(pods))
+    }
+
+    /// Adds a topology spread constraint. It is no part of the [`affinity`](Self::affinity).
+    pub fn spread(self, spread: Spread) -> Self {
+        self.add(spread::RULE, |this| spread.resolve().map(|found| this.spread.extend(found)))
+    }
+
+    /// Prefers an even spread of these pods over the zones. A cluster without zones still runs them.
+    pub fn spread_over_zones(self, pods: impl Into<Selector>) -> Self {
+        self.spread(Spread::over(ZONE, pods))
+    }
+
+    /// Adds every rule of an existing affinity, or of an `Option` of one.
+    ///
+    /// Empty forms keep the meaning that the API gives them: an empty node term matches no node,
+    /// `labelSelector: {}` every pod, and a missing `labelSelector` none. An empty list of node
+    /// terms, which the server refuses, is no rule.
+    pub fn and<'a>(self, affinity: impl Into<Option<&'a Affinity>>) -> Self {
+        affinity
+            .into()
+            .into_iter()
+            .fold(self, |this, found| Reader { omit_empty: false }.add(this, found))
+    }
+
+    /// As [`and`](Self::and), but reads each `In` as "one of these, if there are any".
+    pub fn and_omitting_empty<'a>(self, affinity: impl Into<Option<&'a Affinity>>) -> Self {
+        affinity
+            .into()
+            .into_iter()
+            .fold(self, |this, found| Reader { omit_empty: true }.add(this, found))
+    }
+
+    /// The affinity, or `None` if there is nothing to say.
+    ///
+    /// # Errors
+    /// The first mistake in any rule.
+    pub fn affinity(&self) -> Result<Option<Affinity>, Error> {
+        self.check()?;
+        let required = self.required_nodes.as_ref().map(|terms| NodeSelector {
+            node_selector_terms: terms.iter().map(Term::build).collect(),
+        });
+        let preferred = heaviest_first(&self.preferred_nodes).map(|(weight, term)| {
+            PreferredSchedulingTerm { weight: *weight, preference: term.build() }
+        });
+        Ok(non_default(Affinity {
+            node_affinity: non_default(NodeAffinity {
+                required_during_scheduling_ignored_during_execution: required,
+                preferred_during_scheduling_ignored_during_execution: non_empty(preferred),
+            }),
+            pod_affinity: non_default(PodAffinity {
+                required_during_scheduling_ignored_during_execution: self.near.required(),
+                preferred_during_scheduling_ignored_during_execution: self.near.preferred(),
+            }),
+            pod_anti_affinity: non_default(PodAntiAffinity {
+                required_during_scheduling_ignored_during_execution: self.apart.required(),
+                preferred_during_scheduling_ignored_during_execution: self.apart.preferred(),
+            }),
+        }))
+    }
+
+    /// The topology spread constraints, or `None` if there are none.
+    ///
+    /// # Errors
+    /// The first mistake in any rule, or two constraints that the server would not take together.
+    pub fn topology_spread(&self) -> Result<Option<Vec<TopologySpreadConstraint>>, Error> {
+        self.check()?;
+        spread::arrange(self.spread.clone())
+    }
+
+    /// Adds these rules to those that the pod has, whose affinity is tidied on the way. Start from
+    /// a fresh pod on each pass: the weights of preferences add up.
+    ///
+    /// # Errors
+    /// If these rules or the pod's have a mistake. The pod is then left as it was.
+    pub fn apply_to(&self, pod: &mut PodSpec) -> Result<(), Error> {
+        let mut both = self.clone().and(&pod.affinity);
+        both.spread.extend(pod.topology_spread_constraints.iter().flatten().cloned());
+        (pod.affinity, pod.topology_spread_constraints) =
+            (both.affinity()?, both.topology_spread()?);
+        Ok(())
+    }
+
+    fn add(mut self, rule: &'static str, add: impl FnOnce(&mut Self) -> Result<(), Error>) -> Self {
+        if self.error.is_none() {
+            self.error = add(&mut self).err().map(|error| error.in_rule(rule));
+        }
+        self
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        self.error.clone().map_or(Ok(()), Err)
+    }
+}
+
+impl PodRules {
+    fn add(&mut self, weight: Option<i32>, choice: Choice<PodTerm>) -> Result<(), Error> {
+        weight.map_or(Ok(()), syntax::weight)?;
+        match (weight, choice) {
+            (None, Choice::Of(term)) => self.required.extend([term]),
+            (Some(weight), Choice::Of(term)) => self.preferred.push((weight, term)),
+            (_, Choice::LeftOut | Choice::Nothing(_)) => {}
+        }
+        Ok(())
+    }
+
+    fn required(&self) -> Option<Vec<PodAffinityTerm>> {
+        non_empty(self.required.iter().map(PodTerm::build))
+    }
+
+    fn preferred(&self) -> Option<Vec<WeightedPodAffinityTerm>> {
+        non_empty(heaviest_first(&self.preferred).map(|(weight, term)| WeightedPodAffinityTerm {
+            weight: *weight,
+            pod_affinity_term: term.build(),
+        }))
+    }
+}
+
+/// Equal terms all stay, since the scheduler adds their weights.
+fn heaviest_first<T: Ord>(terms: &[(i32, T)]) -> impl Iterator<Item = &(i32, T)> {
+    let mut sorted = Vec::from_iter(terms);
+    sorted.sort_by_key(|(weight, term)| (-weight, term));
+    sorted.into_iter()
+}

@@ -1,0 +1,139 @@
+//! One test of one label.
+
+use std::collections::BTreeSet;
+
+use crate::{Error, Nodes, non_empty, strings, syntax};
+
+/// Starts a requirement on the label with this key.
+pub fn label(key: impl Into<String>) -> Label {
+    Label(key.into())
+}
+
+/// A label's key, waiting for its test; see [`label`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Label(String);
+
+impl Label {
+    /// It has this value.
+    pub fn is(self, value: impl AsRef<str>) -> Requirement {
+        self.one_of([value])
+    }
+
+    /// It has one of these values. With none, nothing matches.
+    pub fn one_of(self, values: impl IntoIterator<Item = impl AsRef<str>>) -> Requirement {
+        self.test(Operator::In, strings(values))
+    }
+
+    /// It has one of these values, if there are any. With none, the requirement is left out.
+    pub fn one_of_if_any(self, values: impl IntoIterator<Item = impl AsRef<str>>) -> Requirement {
+        Requirement { if_any: true, ..self.one_of(values) }
+    }
+
+    /// It is missing, or has none of these values. With none, the requirement is left out.
+    pub fn none_of(self, values: impl IntoIterator<Item = impl AsRef<str>>) -> Requirement {
+        self.test(Operator::NotIn, strings(values))
+    }
+
+    /// It is there.
+    pub fn exists(self) -> Requirement {
+        self.test(Operator::Exists, BTreeSet::new())
+    }
+
+    /// It is missing.
+    pub fn does_not_exist(self) -> Requirement {
+        self.test(Operator::DoesNotExist, BTreeSet::new())
+    }
+
+    /// It is a number above this one, which may not be negative. Only nodes can be chosen so.
+    pub fn greater_than(self, number: i64) -> Nodes {
+        self.test(Operator::Gt, [number.to_string()].into()).into()
+    }
+
+    /// It is a number below this one, which may not be negative. Only nodes can be chosen so.
+    pub fn less_than(self, number: i64) -> Nodes {
+        self.test(Operator::Lt, [number.to_string()].into()).into()
+    }
+
+    pub(crate) fn test(self, operator: Operator, values: BTreeSet<String>) -> Requirement {
+        Requirement { test: Test { key: self.0, operator, values }, if_any: false }
+    }
+}
+
+/// One test of one label. It converts into [`Nodes`] and into a [`Selector`](crate::Selector).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Requirement {
+    pub(crate) test: Test,
+    pub(crate) if_any: bool,
+}
+
+/// What a valid requirement comes to.
+pub(crate) enum Meaning {
+    Test(Test),
+    /// "None of []"
+    Anything,
+    /// "One of [], if there are any"
+    LeftOut,
+    /// "One of []"
+    Nothing(Error),
+}
+
+impl Requirement {
+    pub(crate) fn meaning(self) -> Result<Meaning, Error> {
+        let Test { key, operator, values } = &self.test;
+        syntax::key("a key", key)?;
+        let check = if operator.is_numeric() { syntax::bound } else { syntax::value };
+        values.iter().try_for_each(|value| check(key, value))?;
+        Ok(match (operator, values.is_empty()) {
+            (Operator::In, true) if self.if_any => Meaning::LeftOut,
+            (Operator::In, true) => Meaning::Nothing(Error::empty_list(key)),
+            (Operator::NotIn, true) => Meaning::Anything,
+            _ => Meaning::Test(self.test),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Test {
+    pub(crate) key: String,
+    pub(crate) operator: Operator,
+    pub(crate) values: BTreeSet<String>,
+}
+
+impl Test {
+    /// The key, operator and values, as both of the API's requirement types have them.
+    pub(crate) fn fields(&self) -> (String, String, Option<Vec<String>>) {
+        (self.key.clone(), self.operator.name().into(), non_empty(self.values.iter().cloned()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+}
+
+impl Operator {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::In, Self::NotIn, Self::Exists, Self::DoesNotExist, Self::Gt, Self::Lt];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::In => "In",
+            Self::NotIn => "NotIn",
+            Self::Exists => "Exists",
+            Self::DoesNotExist => "DoesNotExist",
+            Self::Gt => "Gt",
+            Self::Lt => "Lt",
+        }
+    }
+
+    pub(crate) fn is_numeric(self) -> bool {
+        matches!(self, Self::Gt | Self::Lt)
+    }
+}

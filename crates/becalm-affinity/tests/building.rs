@@ -1,0 +1,213 @@
+//! The builders, and what each empty form becomes.
+
+use std::collections::{BTreeMap, HashSet};
+
+use becalm_affinity::{Error, Nodes, Peers, Placement, Selector, Spread, label, tidy};
+use k8s_openapi::api::core::v1::{Affinity, PodSpec};
+use serde_json::{Value, json};
+
+const NONE: [&str; 0] = [];
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+fn built(placement: Placement) -> Value {
+    json!(placement.affinity().unwrap())
+}
+
+fn terms(nodes: impl Into<Nodes>) -> Value {
+    built(Placement::new().require_nodes(nodes))["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]
+        .clone()
+}
+
+fn error(placement: Placement) -> String {
+    placement.apply_to(&mut PodSpec::default()).unwrap_err().to_string()
+}
+
+fn is_in(key: &str, value: &str) -> Value {
+    json!({"key": key, "operator": "In", "values": [value]})
+}
+
+fn affinity(value: Value) -> Affinity {
+    serde_json::from_value(value).unwrap()
+}
+
+fn requiring(terms: Value) -> Affinity {
+    affinity(json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}))
+}
+
+#[test]
+fn aff_empty() {
+    for nodes in [
+        Nodes::all_of(Vec::<Nodes>::new()),
+        label("pair").none_of(NONE).into(),
+        label("pair").one_of_if_any(NONE).into(),
+        Nodes::not_named(NONE),
+        Nodes::named_if_any(NONE),
+        Nodes::any_of([label("zone").is("a"), label("pair").none_of(NONE)]),
+    ] {
+        let placement = Placement::new().require_nodes(nodes.clone()).prefer_nodes(1, nodes);
+        assert_eq!(placement.affinity(), Ok(None));
+    }
+    assert_eq!(tidy(&requiring(json!([]))), Ok(None));
+    let hollow = json!({"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": {}}]}, "podAffinity": {REQUIRED: []}});
+    assert_eq!(tidy(&affinity(hollow)), Ok(None));
+}
+
+#[test]
+fn one_of_nothing_drops_its_alternative_and_then_names_its_key() {
+    let either = Nodes::any_of([label("zone").is("a"), label("pair").one_of(NONE)]);
+    assert_eq!(terms(either), json!([{"matchExpressions": [is_in("zone", "a")]}]));
+    let message = error(Placement::new().require_nodes(label("pair").one_of(NONE)));
+    assert!(message.starts_with("required node affinity: pair must be one of an empty list"));
+    assert!(message.contains("one_of_if_any"));
+
+    assert!(matches!(tidy(&requiring(json!([{}]))), Err(Error::MatchesNothing { .. })));
+    let empty_in = json!({"matchExpressions": [{"key": "pair", "operator": "In", "values": []}]});
+    for terms in [json!([{}, empty_in]), json!([empty_in, {}])] {
+        let existing = requiring(terms);
+        assert!(matches!(tidy(&existing), Err(Error::EmptyList { key, .. }) if key == "pair"));
+        assert_eq!(Placement::new().and_omitting_empty(&existing).affinity(), Ok(None));
+    }
+}
+
+#[test]
+fn aff_and() {
+    let (zone, disk) = (label("zone").is("a"), label("disk").is("ssd"));
+    let both = built(Placement::new().require_nodes(zone.clone()).require_nodes(disk.clone()));
+    let expected = json!([{"matchExpressions": [is_in("disk", "ssd"), is_in("zone", "a")]}]);
+    assert_eq!(both["nodeAffinity"][REQUIRED]["nodeSelectorTerms"], expected);
+
+    let named = |name| json!({"matchExpressions": [is_in("disk", "ssd")], "matchFields": [is_in("metadata.name", name)]});
+    assert_eq!(terms(Nodes::named(["b", "a", "b"]).and(disk)), json!([named("a"), named("b")]));
+}
+
+#[test]
+fn aff_keep() {
+    let users = requiring(json!([{"matchExpressions": [is_in("zone", "a")]}]));
+    let mut pod = PodSpec { affinity: Some(users.clone()), ..Default::default() };
+    Placement::new().one_per_node([("app", "web")]).apply_to(&mut pod).unwrap();
+    let result = pod.affinity.unwrap();
+    assert_eq!(result.node_affinity, users.node_affinity);
+    let term = json!({"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"});
+    assert_eq!(json!(result.pod_anti_affinity), json!({REQUIRED: [term]}));
+}
+
+#[test]
+fn sel_empty() {
+    assert_eq!(json!(Selector::all().build().unwrap()), json!({}));
+    let empty = [
+        Selector::from(&BTreeMap::new()),
+        label("app").none_of(NONE).into(),
+        Selector::from(&Selector::all().build().unwrap().unwrap()),
+    ];
+    for selector in empty {
+        assert!(matches!(selector.build(), Err(Error::EmptySelector { .. })));
+        assert!(error(Placement::new().one_per_node(selector)).contains("Selector::all()"));
+    }
+    let optional = Selector::from(label("app").one_of_if_any(NONE));
+    assert_eq!(optional.build(), Ok(None));
+    assert_eq!(Placement::new().one_per_node(optional).affinity(), Ok(None));
+
+    let apart = |term| affinity(json!({"podAntiAffinity": {REQUIRED: [term]}}));
+    let everything = apart(json!({"topologyKey": "zone", "labelSelector": {}}));
+    assert_eq!(tidy(&everything), Ok(Some(everything)));
+    assert_eq!(tidy(&apart(json!({"topologyKey": "zone"}))), Ok(None));
+    let empty_in = json!({"matchExpressions": [{"key": "app", "operator": "In"}]});
+    let existing = apart(json!({"topologyKey": "zone", "labelSelector": empty_in}));
+    assert_eq!(Placement::new().and_omitting_empty(&existing).affinity(), Ok(None));
+}
+
+#[test]
+fn no_namespaces_never_become_the_pods_own() {
+    let peers = || Peers::in_zone([("app", "db")]);
+    for nowhere in
+        [peers().namespaces(NONE), peers().namespace_selector(label("team").one_of(NONE))]
+    {
+        assert_eq!(Placement::new().require_apart(nowhere.clone()).affinity(), Ok(None));
+        assert!(error(Placement::new().require_near(nowhere)).contains("empty list"));
+    }
+}
+
+#[test]
+fn equal_preferences_both_stay_and_equal_requirements_do_not() {
+    let rules = Placement::new().prefer_nodes(60, label("a").exists()).one_per_node([("a", "b")]);
+    let once = rules.affinity().unwrap();
+    let twice = built(rules.and(&once));
+    assert_eq!(twice["nodeAffinity"][PREFERRED].as_array().unwrap().len(), 2);
+    assert_eq!(twice["podAntiAffinity"][REQUIRED].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn the_order_of_the_input_does_not_show() {
+    let build = || {
+        let values: HashSet<String> = (0..30).map(|n| format!("v{n}")).collect();
+        let start =
+            Placement::new().require_nodes(Nodes::named(&values).and(label("a").none_of(&values)));
+        built(values.iter().fold(start, |rules, value| {
+            rules.prefer_nodes(5, label(value).exists()).one_per_node([("app", value)])
+        }))
+    };
+    assert_eq!(build(), build());
+}
+
+#[test]
+fn mistakes_name_the_rule_and_the_value() {
+    let (new, web) = (Placement::new, [("app", "web")]);
+    let preferring = |test| {
+        affinity(
+            json!({"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": {"matchExpressions": [test]}}]}}),
+        )
+    };
+    let cases = [
+        (
+            new().prefer_nodes(1, label("a").is("a b")),
+            r#"preferred node affinity: the value of a is "a b""#,
+        ),
+        (
+            new().require_nodes(label("a/b/c").exists()),
+            r#"required node affinity: a key is "a/b/c""#,
+        ),
+        (new().require_nodes(label("cores").greater_than(-1)), r#"cores is "-1""#),
+        (new().require_nodes(Nodes::named(["Node"])), r#"name is "Node""#),
+        (
+            new().prefer_apart(101, Peers::on_node(web)),
+            r#"preferred pod anti-affinity: the weight is "101""#,
+        ),
+        (
+            new().require_near(Peers::sharing("", web)),
+            r#"required pod affinity: the topology key is """#,
+        ),
+        (
+            new().require_near(Peers::on_node(web).match_label_keys(["app"])),
+            r#"matchLabelKeys is "app""#,
+        ),
+        (new().spread(Spread::over("zone", web).max_skew(0)), r#"topology spread: maxSkew is "0""#),
+        (new().spread(Spread::over("zone", web).min_domains(2)), r#"minDomains is "2""#),
+        (new().spread_over_zones(web).spread_over_zones([("app", "db")]), "another constraint"),
+        (
+            new().and(&preferring(json!({"key": "a", "operator": "Gt", "values": ["abc"]}))),
+            r#"is "abc""#,
+        ),
+        (
+            new().and(&preferring(json!({"key": "a", "operator": "Exists", "values": ["x"]}))),
+            r#"is "x""#,
+        ),
+        (
+            new().and(&preferring(json!({"key": "a", "operator": "in", "values": ["x"]}))),
+            r#"is "in""#,
+        ),
+    ];
+    for (placement, expected) in cases {
+        let message = error(placement);
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn a_cross_product_stops_at_its_limit() {
+    let either =
+        |n| Nodes::any_of([label(format!("k{n}")).is("a"), label(format!("k{n}")).is("b")]);
+    assert_eq!(terms(Nodes::all_of((0..10).map(either))).as_array().unwrap().len(), 1024);
+    let huge = Placement::new().require_nodes(Nodes::all_of((0..64).map(either))).affinity();
+    assert!(matches!(huge, Err(Error::TooManyTerms { limit: 1024, .. })));
+}

@@ -1,0 +1,234 @@
+//! One update, from the start of its turn to its result.
+
+use std::{marker::PhantomData, time::Duration};
+
+use kube::{Resource, core::Status};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    Error, edit,
+    refusal::Refusal,
+    retry::Attempts,
+    wire::{Answer, Wire},
+};
+
+/// The result of an update.
+#[derive(Clone, Debug)]
+pub struct Updated<K> {
+    object: K,
+    was_written: bool,
+}
+
+impl<K> Updated<K> {
+    /// The server's answer to the write; without a write, the object that needed no change.
+    pub fn object(&self) -> &K {
+        &self.object
+    }
+
+    /// As [`object`](Self::object), by value.
+    pub fn into_object(self) -> K {
+        self.object
+    }
+
+    /// Whether the server accepted a write.
+    pub fn was_written(&self) -> bool {
+        self.was_written
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Part {
+    Object,
+    Status,
+}
+
+/// The object, as its Rust type shows it, around one call of the closure.
+struct Edited<K> {
+    object: K,
+    before: Value,
+    after: Value,
+}
+
+pub(crate) struct Update<'u, 'a, K, F> {
+    wire: &'u Wire<'u>,
+    part: Part,
+    attempts: &'u mut Attempts<'a>,
+    change: F,
+    /// The object that this update is about, once one has been seen.
+    uid: Option<String>,
+    kind: PhantomData<fn(K)>,
+}
+
+impl<'u, 'a, K, E, F> Update<'u, 'a, K, F>
+where
+    K: Resource + Clone + Serialize + DeserializeOwned,
+    F: FnMut(&mut K) -> Result<(), E>,
+{
+    pub(crate) fn new(
+        wire: &'u Wire<'u>,
+        part: Part,
+        attempts: &'u mut Attempts<'a>,
+        change: F,
+    ) -> Self {
+        Self { wire, part, attempts, change, uid: None, kind: PhantomData }
+    }
+
+    /// `last` passes from turn to turn. It is empty while we work, in case we are cancelled.
+    pub(crate) async fn run(
+        mut self,
+        cached: Option<&K>,
+        last: &mut Option<Answer>,
+    ) -> Result<Updated<K>, Error<E>> {
+        self.uid = cached.and_then(|cached| cached.meta().uid.clone());
+        let mut inherited = last.take().filter(|answer| self.is_ours(answer));
+        if let (None, Some(cached)) = (&inherited, cached)
+            && let Some(updated) = self.try_cached(cached, last).await?
+        {
+            return Ok(updated);
+        }
+        loop {
+            self.attempts.begin();
+            let base = match inherited.take() {
+                Some(answer) => answer,
+                None => self.read().await?,
+            };
+            // An answer from before this call is good for a write, which the server checks, but
+            // for no other conclusion.
+            let is_current = base.asked_at >= self.attempts.called_at;
+            if is_current {
+                self.uid = uid(&base).map(Into::into);
+            }
+            let body = match self.prepare(&base) {
+                Ok(Prepared::Write(body)) => body,
+                _ if !is_current => continue,
+                Ok(Prepared::Unchanged(object)) => {
+                    *last = Some(base);
+                    return Ok(Updated { object, was_written: false });
+                }
+                Err(error) => return Err(error),
+            };
+            let error = match self.wire.replace(&body).await {
+                Ok(answer) => return self.written(answer, last),
+                Err(error) => error,
+            };
+            match Refusal::of(&error, &self.wire.label) {
+                Refusal::Stale => {}
+                // A status write gets 404 from a kind without that subresource, too.
+                Refusal::Final(Error::NotFound { .. }) if is_current => {
+                    self.read().await?;
+                    return Err(self.wire.request_error(error));
+                }
+                Refusal::Final(error) if is_current => return Err(error),
+                Refusal::Final(_) => continue,
+                Refusal::Other => return Err(self.wire.request_error(error)),
+            }
+            self.attempts.wait_after_conflict().await?;
+        }
+    }
+
+    /// A cached object has lost the fields that its type does not know, so only the edits are sent.
+    /// `None` means that the object must be read after all.
+    async fn try_cached(
+        &mut self,
+        cached: &K,
+        last: &mut Option<Answer>,
+    ) -> Result<Option<Updated<K>>, Error<E>> {
+        let Some(version) = cached.meta().resource_version.clone().filter(|v| !v.is_empty()) else {
+            return Ok(None);
+        };
+        self.attempts.begin();
+        let Edited { object, before, after } = self.edit(cached.clone())?;
+        if before == after {
+            return Ok(Some(Updated { object, was_written: false }));
+        }
+        let mut operations = edit::operations(&before, &after);
+        operations
+            .push(json!({"op": "add", "path": "/metadata/resourceVersion", "value": version}));
+        match self.wire.patch(operations).await {
+            Ok(answer) => self.written(answer, last).map(Some),
+            Err(kube::Error::Api(status)) if calls_for_a_read(&status) => {
+                self.attempts.trace_conflict(Duration::ZERO);
+                Ok(None)
+            }
+            Err(error) => Err(self.wire.request_error(error)),
+        }
+    }
+
+    async fn read(&mut self) -> Result<Answer, Error<E>> {
+        let object = self.wire.label.clone();
+        match self.wire.read().await {
+            Ok(answer) if self.is_ours(&answer) => Ok(answer),
+            Ok(_) => Err(Error::Recreated { object }),
+            Err(kube::Error::Api(source)) if source.is_not_found() => Err(match self.uid {
+                Some(_) => Error::Deleted { object },
+                None => Error::NotFound { object, source },
+            }),
+            Err(error) => Err(self.wire.request_error(error)),
+        }
+    }
+
+    fn prepare(&mut self, base: &Answer) -> Result<Prepared<K>, Error<E>> {
+        let Edited { object, before, after } = self.edit(self.typed(base)?)?;
+        if before == after {
+            return Ok(Prepared::Unchanged(object));
+        }
+        edit::rebase(&before, &after, &base.object)
+            .map(Prepared::Write)
+            .map_err(|pointer| Error::UnmatchedItem { object: self.wire.label.clone(), pointer })
+    }
+
+    fn edit(&mut self, mut object: K) -> Result<Edited<K>, Error<E>> {
+        let wire = self.wire;
+        let to_json = |object: &K| serde_json::to_value(object).map_err(|e| wire.json_error(&e));
+        let identity = |object: &K| (object.meta().name.clone(), object.meta().namespace.clone());
+        let (before, was) = (to_json(&object)?, identity(&object));
+        let guards = (object.meta().uid.clone(), object.meta().resource_version.clone());
+
+        (self.change)(&mut object).map_err(Error::Caller)?;
+        if identity(&object) != was {
+            return Err(wire.misuse("the change edits its name or namespace"));
+        }
+        // A closure that assigns a whole object must not make the write unconditional.
+        (object.meta_mut().uid, object.meta_mut().resource_version) = guards;
+        let after = to_json(&object)?;
+        if self.part == Part::Status && !beside_status(&before).eq(beside_status(&after)) {
+            return Err(wire.misuse("update_status may change only the status"));
+        }
+        Ok(Edited { object, before, after })
+    }
+
+    fn written(&self, answer: Answer, last: &mut Option<Answer>) -> Result<Updated<K>, Error<E>> {
+        let object = self.typed(&answer)?;
+        *last = Some(answer);
+        Ok(Updated { object, was_written: true })
+    }
+
+    fn typed(&self, answer: &Answer) -> Result<K, Error<E>> {
+        K::deserialize(&answer.object).map_err(|error| self.wire.json_error(&error))
+    }
+
+    fn is_ours(&self, answer: &Answer) -> bool {
+        self.uid.as_deref().is_none_or(|ours| uid(answer) == Some(ours))
+    }
+}
+
+enum Prepared<K> {
+    Unchanged(K),
+    Write(Value),
+}
+
+/// A patch that no longer fits is refused before its version is looked at: 422, blaming no field.
+fn calls_for_a_read(refusal: &Status) -> bool {
+    let mut causes = refusal.details.iter().flat_map(|details| &details.causes);
+    matches!(refusal.code, 404 | 409 | 413)
+        || (refusal.is_invalid() && causes.all(|cause| matches!(&*cause.field, "" | "patch")))
+}
+
+fn beside_status(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten().filter(|(name, _)| *name != "status")
+}
+
+fn uid(answer: &Answer) -> Option<&str> {
+    answer.object["metadata"]["uid"].as_str()
+}
