@@ -51,6 +51,11 @@ impl Cluster {
         Ok(self.resource(object).await?.namespaced)
     }
 
+    /// The plural of the object's kind, and whether that lives in namespaces.
+    pub async fn discover(&self, object: &Value) -> Result<(String, bool)> {
+        self.resource(object).await.map(|found| (found.plural, found.namespaced))
+    }
+
     /// Reads the stored object.
     pub async fn get(&self, object: &Value) -> Result<Value> {
         self.get_path(&self.url(object).await?).await
@@ -84,9 +89,18 @@ impl Cluster {
         self.send("PUT", object, "dryRun=All", JSON, object).await
     }
 
-    /// What creating the object would return.
+    /// Creates the object.
+    pub async fn create(&self, object: &Value, manager: &str) -> Result<Value> {
+        self.post(object, &format!("fieldManager={manager}")).await
+    }
+
+    /// What [`create`](Self::create) would return.
     pub async fn dry_run_create(&self, object: &Value) -> Result<Value> {
-        let request = http::Request::post(format!("{}?dryRun=All", self.collection(object).await?));
+        self.post(object, "dryRun=All").await
+    }
+
+    async fn post(&self, object: &Value, query: &str) -> Result<Value> {
+        let request = http::Request::post(format!("{}?{query}", self.collection(object).await?));
         Ok(self
             .client
             .request(request.header("content-type", JSON).body(serde_json::to_vec(object)?)?)

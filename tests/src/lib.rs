@@ -3,6 +3,7 @@
 mod cluster;
 pub mod judge;
 pub mod manifests;
+pub mod operator;
 
 use std::time::Duration;
 

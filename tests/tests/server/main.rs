@@ -1,10 +1,13 @@
 //! Every test that needs an API server. They are one binary, so that they can share one.
 
 mod affinity;
+mod apply;
 mod conditions;
 mod equality;
 mod harness;
+mod operator;
 mod retry;
+mod webhook;
 
 use std::{
     io::Write,

@@ -1,0 +1,128 @@
+use std::{fmt, sync::Arc};
+
+use becalm_eq::Comparer;
+use kube::{
+    Client,
+    core::{ApiResource, DynamicObject, Resource},
+    discovery::Scope,
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Apply, Error, Observer, Target, memory::Memories, target::is_namespaced};
+
+/// What to do about a field that another manager has set to another value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Conflicts {
+    /// Take it. This is what repairs outside edits, and what an operator wants for its own objects.
+    Force,
+    /// Write nothing, and return [`Error::FieldManagerConflict`].
+    Fail,
+}
+
+/// Makes objects match. Build one and clone it: clones share their memory, and calls for the same
+/// object take turns.
+#[derive(Clone)]
+#[must_use]
+pub struct Applier {
+    pub(crate) client: Client,
+    pub(crate) manager: Arc<str>,
+    pub(crate) conflicts: Conflicts,
+    pub(crate) comparer: Comparer,
+    pub(crate) observers: Vec<Arc<dyn Observer>>,
+    pub(crate) memories: Arc<Memories>,
+    #[cfg(feature = "events")]
+    pub(crate) events: Option<Arc<crate::events::Events>>,
+}
+
+impl Applier {
+    /// An applier that writes as the field manager `manager`. Keep that name for good: fields that
+    /// were applied under another are never removed.
+    pub fn new(client: Client, manager: &str, conflicts: Conflicts) -> Self {
+        Self {
+            client,
+            manager: manager.into(),
+            conflicts,
+            comparer: Comparer::new(),
+            observers: Vec::new(),
+            memories: Arc::default(),
+            #[cfg(feature = "events")]
+            events: None,
+        }
+    }
+
+    /// Adds the schemas of a CustomResourceDefinition, typed or JSON. Without them, a custom
+    /// resource is applied whenever there is doubt.
+    ///
+    /// # Errors
+    /// If the CRD has no usable schema.
+    pub fn crd(mut self, crd: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
+        let unusable = |source| Error::Compare { object: "by this CRD".into(), source };
+        self.comparer = self.comparer.crd(crd).map_err(Box::new).map_err(unusable)?;
+        Ok(self)
+    }
+
+    /// Adds an observer.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.observers.push(Arc::new(observer));
+        self
+    }
+
+    /// Publishes one Event about the object for each real change, with the fields and who had
+    /// changed them. Events about cluster-scoped objects go to the namespace `default`.
+    ///
+    /// This needs `create` on `events.k8s.io` events. A failure never fails the apply, and delays it
+    /// by two seconds at most; the first is logged as a warning.
+    #[cfg(feature = "events")]
+    pub fn with_events(mut self) -> Self {
+        self.events = Some(Arc::new(crate::events::Events::new(&self.manager)));
+        self
+    }
+
+    /// Makes the object match `desired`, once awaited. The namespace is the one in its metadata.
+    pub fn apply<K>(&self, desired: &K) -> Apply<'_, K>
+    where
+        K: Resource<DynamicType = ()> + Serialize + DeserializeOwned + Send + Sync + 'static,
+    {
+        Apply::new(self, desired, ApiResource::erase::<K>(&()), is_namespaced::<K>())
+    }
+
+    /// As [`apply`](Self::apply), for a kind that is known at run time. kube's discovery gives the
+    /// resource and its scope.
+    pub fn apply_dynamic(
+        &self,
+        desired: &DynamicObject,
+        resource: &ApiResource,
+        scope: Scope,
+    ) -> Apply<'_, DynamicObject> {
+        Apply::new(self, desired, resource.clone(), scope == Scope::Namespaced)
+    }
+
+    /// Releases the memory and the metric series of an object that is no longer managed. Call it
+    /// too when you delete one yourself, or its return counts as a repair. Nothing is sent.
+    pub fn forget<K>(&self, namespace: Option<&str>, name: &str)
+    where
+        K: Resource<DynamicType = ()> + 'static,
+    {
+        let namespace = namespace.filter(|_| is_namespaced::<K>());
+        self.forget_dynamic(&ApiResource::erase::<K>(&()), namespace, name);
+    }
+
+    /// As [`forget`](Self::forget), for a kind that is known at run time.
+    pub fn forget_dynamic(&self, resource: &ApiResource, namespace: Option<&str>, name: &str) {
+        let (resource, namespace) = (resource.clone(), namespace.map(Into::into));
+        let target = Target { resource, namespace, name: name.into() };
+        self.memories.forget(&target);
+        self.observers.iter().for_each(|observer| observer.forgotten(&target));
+    }
+}
+
+impl fmt::Debug for Applier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Applier")
+            .field("manager", &self.manager)
+            .field("conflicts", &self.conflicts)
+            .field("remembered", &self.memories.len())
+            .finish_non_exhaustive()
+    }
+}

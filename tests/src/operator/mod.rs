@@ -1,0 +1,184 @@
+//! The example operator, running as a process under its own RBAC role.
+
+pub mod scenes;
+
+use std::{
+    ffi::OsString,
+    fs,
+    process::{Child, Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+use becalm_testenv::{TestServer, User};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use crate::{Cluster, eventually, manifests};
+
+const RBAC: &str = include_str!("../../../crates/example-operator/rbac.yaml");
+const ACCOUNT: &str = "system:serviceaccount:default:example-operator";
+/// Kills its program once its input closes, which also happens if this process is killed.
+const SUPERVISOR: &str = r#""$@" & read -r _; kill -9 $!; wait"#;
+
+/// The field manager of every edit from outside.
+pub const EDITOR: &str = "kubectl-edit";
+/// The series that counts repairs of the PriorityClass.
+pub const REPAIRS: &str =
+    r#"becalm_out_of_band_modifications_total{component_name="priorityclass/main"}"#;
+
+/// A server with the Registry `main`, and the operator.
+pub struct Rig<'s> {
+    /// The server.
+    pub server: &'s TestServer,
+    /// An administrator's client.
+    pub cluster: Cluster,
+    /// The operator's account.
+    pub account: User,
+    program: Vec<OsString>,
+    log: NamedTempFile,
+    supervisor: Option<Child>,
+    metrics_address: String,
+}
+
+/// Names the Registry, or its object of this kind.
+pub fn object(kind: &str) -> Value {
+    let api_version = match kind {
+        "Registry" => "becalm.example/v1",
+        "Deployment" => "apps/v1",
+        "CronJob" => "batch/v1",
+        "PriorityClass" => "scheduling.k8s.io/v1",
+        _ => "admissionregistration.k8s.io/v1",
+    };
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "main"}})
+}
+
+/// An object's condition, or null.
+pub fn condition<'v>(object: &'v Value, type_: &str) -> &'v Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
+}
+
+impl<'s> Rig<'s> {
+    /// Installs the CRD, the role and a Registry, and runs `program` until that has settled.
+    pub async fn start(server: &'s TestServer, program: Vec<OsString>) -> Result<Self> {
+        let crd = Command::new(&program[0]).args(&program[1..]).arg("--print-crd").output()?;
+        server.install_crd(&serde_json::from_slice(&crd.stdout)?).await?;
+        let cluster = Cluster::new(server.client());
+        for object in manifests::from_yaml(RBAC)? {
+            cluster.apply(&object, "installer").await?;
+        }
+        let mut registry = object("Registry");
+        registry["spec"] = json!({"namespace": "default", "image": "registry:3",
+            "pruneSchedule": "0 3 * * *", "priority": 1000, "unavailablePairs": []});
+        cluster.apply(&registry, "installer").await?;
+
+        let account = server.user(ACCOUNT).await?;
+        let limited = Cluster::new(account.client());
+        eventually("the role is in force", async || Ok(limited.get(&registry).await.ok())).await?;
+        let (log, metrics_address) = (NamedTempFile::new()?, String::new());
+        let mut rig =
+            Self { server, cluster, account, program, log, supervisor: None, metrics_address };
+        rig.restart().await?;
+        rig.settled().await?;
+        Ok(rig)
+    }
+
+    /// Ends the operator with SIGKILL.
+    pub fn kill(&mut self) {
+        self.supervisor.take().map(|mut supervisor| supervisor.wait());
+    }
+
+    /// Kills the operator if it runs, and starts it with an empty log.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.kill();
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", SUPERVISOR, "supervisor"]).args(&self.program);
+        command.arg("--kubeconfig").arg(self.account.kubeconfig());
+        command.args(["--metrics-addr", "127.0.0.1:0"]).env("NO_COLOR", "1");
+        self.log = NamedTempFile::new()?;
+        self.supervisor = Some(command.stdin(Stdio::piped()).stderr(self.log.reopen()?).spawn()?);
+        let address = eventually("the operator serves its metrics", async || {
+            let log = self.log()?;
+            let rest = log.split_once("serving /metrics on ").map(|(_, rest)| rest);
+            Ok(rest.and_then(|rest| rest.split_once('\n')).map(|(address, _)| address.to_owned()))
+        });
+        self.metrics_address = address.await.with_context(|| self.log().unwrap_or_default())?;
+        Ok(())
+    }
+
+    /// What the operator has logged since it started.
+    pub fn log(&self) -> Result<String> {
+        Ok(fs::read_to_string(self.log.path())?)
+    }
+
+    /// The lines of the log at warn or above.
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        let is_warning = |line: &&str| line.contains(" WARN ") || line.contains(" ERROR ");
+        Ok(self.log()?.lines().filter(is_warning).map(Into::into).collect())
+    }
+
+    /// The value of a series, if it exists.
+    pub async fn metric(&self, series: &str) -> Result<Option<u64>> {
+        let (mut stream, mut page) =
+            (TcpStream::connect(&self.metrics_address).await?, String::new());
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await?;
+        stream.read_to_string(&mut page).await?;
+        ensure!(page.ends_with("# EOF\n"), "/metrics answered {page}");
+        Ok(page.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok()))
+    }
+
+    /// Sends a merge patch to the Registry or one of its objects.
+    pub async fn edit(&self, kind: &str, patch: Value) -> Result<Value> {
+        self.cluster.patch(&object(kind), &patch, EDITOR).await
+    }
+
+    /// Waits until the Registry, or its object of this kind, exists and passes a test.
+    pub async fn until(&self, kind: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
+        let what = format!("the {kind} is as expected");
+        let found = eventually(&what, async || {
+            Ok(self.cluster.get(&object(kind)).await.ok().filter(&test))
+        });
+        found
+            .await
+            .with_context(|| format!("the operator's log:\n{}", self.log().unwrap_or_default()))
+    }
+
+    /// Waits until both controllers have reported on the Registry's generation, and returns it.
+    pub async fn settled(&self) -> Result<Value> {
+        self.until("Registry", |registry| {
+            ["RegistryDegraded", "ImagePrunerDegraded"].iter().all(|type_| {
+                condition(registry, type_)["observedGeneration"]
+                    == registry["metadata"]["generation"]
+            })
+        })
+        .await
+    }
+
+    /// Changes the Registry's spec, and waits until that has settled.
+    pub async fn set(&self, spec: Value) -> Result<Value> {
+        self.edit("Registry", json!({"spec": spec})).await?;
+        self.settled().await
+    }
+
+    /// Makes the controllers reconcile, by an edit that means nothing to them.
+    pub async fn poke(&self) -> Result<()> {
+        const UNCHANGED: &str = r#"becalm_applies_total{outcome="unchanged"}"#;
+        let before = self.metric(UNCHANGED).await?.unwrap_or(0);
+        let annotations = json!({"poke": fastrand::u64(..).to_string()});
+        self.edit("Registry", json!({"metadata": {"annotations": annotations}})).await?;
+        eventually("all four objects have been looked at", async || {
+            Ok(self.metric(UNCHANGED).await?.filter(|now| *now >= before + 4).map(drop))
+        })
+        .await
+    }
+}
+
+impl Drop for Rig<'_> {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

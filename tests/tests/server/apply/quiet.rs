@@ -1,0 +1,149 @@
+//! What would be written forever, and is not.
+
+use becalm_apply::Outcome;
+use becalm_testenv::TestServer;
+use becalm_tests::manifests;
+use serde_json::{Value, json};
+
+use super::{Stage, US, changed, log_of};
+use crate::{deployment, install_kind, webhook};
+
+/// Creates the object, and checks that it rests, that a wrong label is repaired, and that it rests.
+async fn rests_and_repairs(stage: &Stage<'_>, object: Value) {
+    let object = changed(object, json!({"metadata": {"labels": {"ours": "right"}}}));
+    assert_eq!(stage.apply(&object).await.unwrap(), Outcome::Created, "{object}");
+    for drift in [json!({"ours": "wrong"}), json!({"ours": null})] {
+        rests(stage, &object).await;
+        let drifted = stage.edit(&object, json!({"metadata": {"labels": drift}})).await;
+        let Outcome::Updated(diff) = stage.apply_cached(&object, &drifted).await else {
+            panic!("{object}")
+        };
+        assert_eq!(diff.changes()[0].path(), "metadata.labels.ours", "{object}");
+    }
+    rests(stage, &object).await;
+    assert_eq!(stage.causes(), [US, "editor", "someone"], "{object}");
+}
+
+async fn rests(stage: &Stage<'_>, object: &Value) {
+    let live = stage.live(object).await;
+    let touched = json!({"metadata": {"annotations": {"theirs": fastrand::u64(..).to_string()}}});
+    stage.requests().await;
+    assert_eq!(stage.apply_cached(object, &live).await, Outcome::Unchanged, "{object}");
+    assert_eq!(stage.requests().await, [""; 0], "{object}");
+    let live = stage.edit(object, touched).await;
+    assert_eq!(stage.apply_cached(object, &live).await, Outcome::Unchanged, "{object}");
+    assert_eq!(stage.apply(object).await.unwrap(), Outcome::Unchanged, "{object}");
+    assert_eq!(stage.requests().await, ["get 200"], "{object}");
+}
+
+async fn own_server(with_webhooks: bool) -> TestServer {
+    let builder = TestServer::builder();
+    if with_webhooks { builder.with_webhooks() } else { builder }.start().await.unwrap()
+}
+
+#[tokio::test]
+async fn every_kind_rests_and_is_repaired() {
+    let server = own_server(false).await;
+    let text = [
+        include_str!("../../../manifests/demo.yaml"),
+        include_str!("../../../manifests/kinds.yaml"),
+    ];
+    for mut object in manifests::from_yaml(&text.join("---\n")).unwrap() {
+        let stage = Stage::on(&server).await;
+        if object["kind"] == "CustomResourceDefinition" {
+            server.install_crd(&crate::typed(object)).await.unwrap();
+            continue;
+        }
+        object["metadata"]["namespace"] = json!(stage.namespace);
+        rests_and_repairs(&stage, object).await;
+    }
+}
+
+#[tokio::test]
+async fn so_do_the_manifests_that_an_identical_apply_changes_or_breaks() {
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let embedded = changed(open.clone(), json!({"x-kubernetes-embedded-resource": true}));
+    install_kind("Restless", json!({"spec": open, "inner": embedded})).await;
+    for text in [
+        "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {podSelector: {matchLabels: {}}, ingress: []}}",
+        "{apiVersion: test.example/v1, kind: Restless, metadata: {finalizers: []}}",
+        "{apiVersion: test.example/v1, kind: Restless, inner: {apiVersion: v1, kind: Pod, metadata: {labels: {}}}}",
+        "{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: test.example/p, parameters: {}}",
+        "{apiVersion: v1, kind: Secret, stringData: {password: swordfish}}",
+    ] {
+        let stage = Stage::new().await;
+        rests_and_repairs(&stage, stage.object(text)).await;
+    }
+}
+
+#[tokio::test]
+async fn one_call_is_enough_where_the_server_needs_two_applies() {
+    let tags =
+        json!({"type": "array", "x-kubernetes-list-type": "set", "items": {"type": "string"}});
+    let spec = json!({"type": "object", "properties": {"tags": tags, "size": {"type": "integer"}}});
+    install_kind("Tagged", json!({"spec": spec})).await;
+    for knows_crd in [true, false] {
+        let mut stage = Stage::new().await;
+        if knows_crd {
+            let path =
+                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/taggeds.test.example";
+            stage.applier =
+                stage.applier.crd(&stage.cluster.get_path(path).await.unwrap()).unwrap();
+        }
+        let full =
+            stage.object("{apiVersion: test.example/v1, kind: Tagged, spec: {size: 1, tags: [a]}}");
+        let empty = changed(full.clone(), json!({"spec": {"tags": []}}));
+        stage.apply(&full).await.unwrap();
+        assert!(matches!(stage.apply(&empty).await.unwrap(), Outcome::Updated(_)));
+        assert_eq!(stage.live(&empty).await["spec"], empty["spec"]);
+        stage.user.assert_no_writes(|| async { drop(stage.apply(&empty).await.unwrap()) }).await;
+        assert_eq!(stage.causes(), [US, US]);
+    }
+}
+
+#[tokio::test]
+async fn a_webhook_that_rewrites_and_stamps_causes_no_loop_and_hides_no_drift() {
+    let server = own_server(true).await;
+    let stage = Stage::on(&server).await;
+    webhook::serve(&stage.cluster, &["deployments", "jobs"], webhook::mirror_and_stamp).await;
+    let web = deployment(&stage.namespace, json!({}));
+    rests_and_repairs(&stage, web.clone()).await;
+
+    let web = changed(web, json!({"metadata": {"labels": {"ours": "right"}}}));
+    let image = "/spec/template/spec/containers/0/image";
+    let drifted = stage.edit(&web, json!([{"op": "add", "path": image, "value": "other:1"}])).await;
+    assert!(matches!(stage.apply_cached(&web, &drifted).await, Outcome::Updated(_)));
+    assert_eq!(stage.live(&web).await.pointer(image).unwrap(), "mirror/app:1");
+    assert_eq!(stage.causes(), ["editor"]);
+    rests(&stage, &web).await;
+
+    // The second apply is refused here, since the template is immutable.
+    let job = stage.object(
+        "{apiVersion: batch/v1, kind: Job, spec: {template: {metadata: {labels: {a: b}},
+            spec: {restartPolicy: Never, containers: [{name: a, image: app}]}}}}",
+    );
+    assert_eq!(stage.apply(&job).await.unwrap(), Outcome::Created);
+    stage.user.assert_no_writes(|| async { drop(stage.apply(&job).await.unwrap()) }).await;
+}
+
+#[tokio::test]
+async fn a_loop_gets_one_warning_that_explains_it() {
+    for (has_rival, explanation) in [
+        (true, r#"the manager "editor" keeps changing data.a"#),
+        (false, "our own desired value for data.a keeps changing"),
+    ] {
+        let stage = Stage::new().await;
+        let fight = async {
+            for round in 0..30 {
+                let map = stage.map(&if has_rival { 0 } else { round }.to_string());
+                stage.apply(&map).await.unwrap();
+                if has_rival {
+                    stage.edit(&map, json!({"data": {"a": "theirs"}})).await;
+                }
+            }
+        };
+        let log = log_of(fight).await;
+        let warnings: Vec<_> = log.lines().filter(|line| line.contains("WARN")).collect();
+        assert!(matches!(warnings[..], [only] if only.contains(explanation)), "{warnings:?}");
+    }
+}
