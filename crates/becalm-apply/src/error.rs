@@ -95,7 +95,7 @@ pub enum Error {
         object: String,
         /// The immutable fields that differ.
         fields: Vec<String>,
-        /// The server's answer to the dry run.
+        /// What is held, mostly in the server's words.
         message: String,
     },
     /// Others changed the object between each read and write.

@@ -32,7 +32,11 @@ pub(crate) fn causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
 pub(crate) fn unchangeable_fields(status: &Status) -> impl Iterator<Item = &str> {
     let is_unchangeable =
         |cause: &&StatusCause| UNCHANGEABLE.iter().any(|phrase| cause.message.contains(phrase));
-    causes(status).filter(is_unchangeable).map(|cause| cause.field.as_str())
+    causes(status).filter(is_unchangeable).map(|cause| match cause.field.as_str() {
+        // The server's misspelling, for a CSIDriver.
+        "spec.attachedRequired" => "spec.attachRequired",
+        field => field,
+    })
 }
 
 pub(crate) fn is_held(status: &Status) -> bool {

@@ -11,7 +11,8 @@ pub enum Error<E = Infallible> {
     Caller(E),
     /// The schedule ran out, or the deadline passed.
     #[error(
-        "gave up on {object} after {attempts} attempts in {elapsed:.1?}: {}",
+        "gave up on {object} after {attempts} attempt{} in {elapsed:.1?}: {}",
+        if *attempts == 1 { "" } else { "s" },
         if *timed_out { "the deadline passed" } else { "it kept changing" }
     )]
     #[non_exhaustive]

@@ -5,7 +5,8 @@ use std::time::Instant;
 use kube::{
     Api, Client,
     api::{GetParams, Patch, PatchParams, PostParams},
-    core::Request,
+    client::Body,
+    core::{Request, Status},
 };
 use serde_json::Value;
 
@@ -95,9 +96,16 @@ impl<'w> Wire<'w> {
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> kube::Result<Answer> {
         let asked_at = Instant::now();
-        // `Client::request` would log a body that it cannot parse.
-        let text = self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
-        let object = serde_json::from_str(&text).map_err(kube::Error::SerdeError)?;
+        // `Client::request` would log a refusal's message, which may quote a Secret.
+        let request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);
+        let response = self.client.send(request).await?;
+        let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
+        if !code.is_success() {
+            let status = serde_json::from_slice(&body)
+                .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""));
+            return Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()));
+        }
+        let object = serde_json::from_slice(&body).map_err(kube::Error::SerdeError)?;
         Ok(Answer { object, asked_at })
     }
 

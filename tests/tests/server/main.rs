@@ -75,3 +75,15 @@ fn deployment(namespace: &str, mut pod: Value) -> Value {
             "template": {"metadata": {"labels": {"app": "web"}}, "spec": pod}},
     })
 }
+
+/// Everything that this thread logs while `code` runs.
+async fn log_of(code: impl Future<Output = ()>) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+    let subscriber = subscriber.with_writer(std::sync::Mutex::new(file.reopen().unwrap())).finish();
+    // With a single subscriber, tracing lets whichever thread first meets a line decide if it is wanted.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
+    let _guard = tracing::subscriber::set_default(subscriber);
+    code.await;
+    std::fs::read_to_string(file.path()).unwrap()
+}

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{
     TlsAcceptor,
-    rustls::{ServerConfig, pki_types::PrivateKeyDer},
+    rustls::{ServerConfig, crypto::ring, pki_types::PrivateKeyDer},
     server::TlsStream,
 };
 
@@ -43,7 +43,9 @@ pub(crate) async fn serve(
 ) {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-    let config = ServerConfig::builder().with_no_client_auth();
+    #[allow(deprecated, reason = "ring is kube's provider")]
+    let config = ServerConfig::builder_with_provider(ring::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap();
     let listener = Tls(TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(config).into());
     let url = format!("https://{}/", listener.local_addr().unwrap());

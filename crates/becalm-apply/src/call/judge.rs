@@ -1,6 +1,6 @@
 //! The decisions of a call: whether to write, what changed, and whose doing it was.
 
-use becalm_eq::{Change, Diff};
+use becalm_eq::{Change, Diff, Doubt};
 use kube::core::ObjectMeta;
 use serde::Serialize;
 use serde_json::Value;
@@ -49,8 +49,15 @@ impl Call<'_> {
         // Other people's fields are left out where the diff tells all. A webhook that stamps each
         // write would otherwise answer each of theirs, and they ours.
         let tells_all = remaining.doubts().is_empty() && !self.target.is_secret();
-        let content =
-            (!tells_all).then(|| self.content(serde_json::to_value(live).unwrap_or_default()));
+        let content = (!tells_all).then(|| {
+            let mut content = self.content(serde_json::to_value(live).unwrap_or_default());
+            // Metadata has a schema even where the rest has none.
+            let is_about_schema = |doubt: &Doubt| matches!(doubt, Doubt::NoSchema { .. });
+            if !self.target.is_secret() && remaining.doubts().iter().all(is_about_schema) {
+                content.get_mut("metadata").map(Value::take);
+            }
+            content
+        });
         let changes: Vec<_> = (remaining.changes().iter())
             .map(|change| (change.path(), change.live(), change.wanted()))
             .collect();
@@ -104,7 +111,7 @@ impl Call<'_> {
     pub(super) fn cause(&self, seen: Option<Seen>, before: &ObjectMeta, diff: &Diff) -> Cause {
         let is_ours = |owner: &str| owner == &*self.applier.manager;
         let rivals = diff.changes().iter().filter(|change| !change.owners().any(is_ours));
-        let rival = rivals.filter_map(Change::owner).next();
+        let rival = rivals.filter_map(Change::owner).next().or(self.dispossessed.as_deref());
         let is_outside = match seen {
             None => self.was_ours == Some(true) && rival.is_some(),
             Some(seen) => {

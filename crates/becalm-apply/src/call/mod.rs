@@ -1,5 +1,6 @@
 //! One call: its state, its attempts, and telling the observers.
 
+mod delete;
 mod judge;
 mod overcome;
 mod write;
@@ -63,6 +64,8 @@ struct Call<'c> {
     was_ours: Option<bool>,
     /// Empty fields that the server refuses to see, as JSON pointers.
     omitted: Vec<String>,
+    /// A manager whose field this call has taken, so that managedFields no longer name it.
+    dispossessed: Option<String>,
     deletion: Option<Deletion>,
 }
 
@@ -94,6 +97,7 @@ pub(crate) async fn run<K: Object>(
         memory,
         was_ours: None,
         omitted: Vec::new(),
+        dispossessed: None,
         deletion: None,
     };
     let result = call.make_match(cached).await;

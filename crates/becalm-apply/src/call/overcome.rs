@@ -1,14 +1,11 @@
-//! The writes other than applies: clearing the way for one, or deleting the object.
+//! Clears the way for an apply that the server has refused.
 
 use becalm_eq::Diff;
-use kube::{
-    api::{DeleteParams, Preconditions},
-    core::{ObjectMeta, Status},
-};
+use kube::core::{ObjectMeta, Status};
 use serde_json::json;
 
-use super::{Call, Deletion, Live, Object};
-use crate::{Conflicts, Error, Recreate, immutable, leftovers, managed_fields::Edit, refusal};
+use super::{Call, Live, Object};
+use crate::{Conflicts, Error, immutable, leftovers, managed_fields::Edit, refusal};
 
 impl Call<'_> {
     /// Deals with an update that the server finds invalid, so that another attempt can succeed.
@@ -53,9 +50,10 @@ impl Call<'_> {
         // Those that the apply removes by itself are not what the server objects to.
         leftovers.retain(|leftover| !edit.is_ours_alone(&leftover.steps));
         for leftover in &leftovers {
-            let losers = edit.take(&leftover.steps).into_iter();
-            conflicts
-                .extend(losers.map(|loser| format!("{} (conflict with {loser:?})", leftover.path)));
+            for loser in edit.take(&leftover.steps) {
+                conflicts.push(format!("{} (conflict with {loser:?})", leftover.path));
+                self.dispossessed.get_or_insert(loser);
+            }
         }
         if !conflicts.is_empty() && self.applier.conflicts != Conflicts::Force {
             return Err(Error::FieldManagerConflict { object, conflicts });
@@ -74,48 +72,6 @@ impl Call<'_> {
             Err(refusal::into_error(kube::Error::Api(status), self.target))
         } else {
             Err(Error::Immutable { object, fields })
-        }
-    }
-
-    async fn delete<K: Object>(
-        &mut self,
-        live: &Live<K>,
-        predicted: &Diff,
-        recreate: &Recreate,
-        fields: Vec<String>,
-    ) -> Result<(), Error> {
-        match self.wire().dry_run_create(&self.body(None)?).await {
-            // The name is checked last, so this says that all else is in order.
-            Err(kube::Error::Api(status)) if status.is_already_exists() => {}
-            Err(kube::Error::Api(status)) if refusal::is_held(&status) => {
-                let (object, message) = (self.target.to_string(), status.message);
-                return Err(Error::HeldByOldObject { object, fields, message });
-            }
-            Err(error) => return Err(refusal::into_error(error, self.target)),
-            // The old object has gone meanwhile.
-            Ok(_) => return Ok(()),
-        }
-        let (metadata, should_exist) = (live.typed.meta(), self.memory.should_exist);
-        let (uid, resource_version) = (metadata.uid.clone(), metadata.resource_version.clone());
-        let params = DeleteParams {
-            preconditions: Some(Preconditions { uid: uid.clone(), resource_version }),
-            propagation_policy: Some(recreate.propagation.clone()),
-            ..Default::default()
-        };
-        self.memory.should_exist = false;
-        match self.wire().delete(&params).await {
-            Ok(_) => {
-                let seen = self.memory.seen.take();
-                let cause = self.cause(seen, metadata, predicted);
-                self.deletion = Some(Deletion { cause, fields, uid });
-                Ok(())
-            }
-            Err(error) => {
-                if matches!(&error, kube::Error::Api(status) if status.code < 500) {
-                    self.memory.should_exist = should_exist;
-                }
-                self.unless_gone(error)
-            }
         }
     }
 
@@ -146,7 +102,7 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn unless_gone(&self, error: kube::Error) -> Result<(), Error> {
+    pub(super) fn unless_gone(&self, error: kube::Error) -> Result<(), Error> {
         match error {
             kube::Error::Api(status) if status.is_not_found() => Ok(()),
             error => self.unless_outdated(error),

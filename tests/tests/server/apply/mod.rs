@@ -6,10 +6,7 @@ mod quiet;
 mod recreating;
 mod sharing;
 
-use std::{
-    fs,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use becalm_apply::{Applier, Apply, Cause, Conflicts, Error, Observation, Outcome};
 use becalm_testenv::{Audit, TestServer, User};
@@ -157,18 +154,6 @@ impl<'s> Stage<'s> {
 fn changed(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object
-}
-
-/// Everything that this thread logs while `code` runs.
-async fn log_of(code: impl Future<Output = ()>) -> String {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-    let subscriber = subscriber.with_writer(Mutex::new(file.reopen().unwrap())).finish();
-    // With a single subscriber, tracing lets whichever thread first meets a line decide if it is wanted.
-    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
-    let _guard = tracing::subscriber::set_default(subscriber);
-    code.await;
-    fs::read_to_string(file.path()).unwrap()
 }
 
 #[tokio::test]

@@ -8,7 +8,8 @@ use kube::{Api, api::PropagationPolicy};
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use serde_json::json;
 
-use super::{Stage, US, changed, log_of};
+use super::{Stage, US, changed};
+use crate::log_of;
 use crate::{typed, webhook};
 
 /// The reasons and notes about objects of this name, oldest first.

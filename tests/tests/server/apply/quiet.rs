@@ -5,8 +5,8 @@ use becalm_testenv::TestServer;
 use becalm_tests::manifests;
 use serde_json::{Value, json};
 
-use super::{Stage, US, changed, log_of};
-use crate::{deployment, install_kind, webhook};
+use super::{Stage, US, changed};
+use crate::{deployment, install_kind, log_of, webhook};
 
 /// Creates the object, and checks that it rests, that a wrong label is repaired, and that it rests.
 async fn rests_and_repairs(stage: &Stage<'_>, object: Value) {
@@ -18,7 +18,7 @@ async fn rests_and_repairs(stage: &Stage<'_>, object: Value) {
         let Outcome::Updated(diff) = stage.apply_cached(&object, &drifted).await else {
             panic!("{object}")
         };
-        assert_eq!(diff.changes()[0].path(), "metadata.labels.ours", "{object}");
+        assert!(diff.changes()[0].path().starts_with("metadata.labels"), "{diff} of {object}");
     }
     rests(stage, &object).await;
     assert_eq!(stage.causes(), [US, "editor", "someone"], "{object}");

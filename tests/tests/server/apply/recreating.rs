@@ -175,12 +175,28 @@ async fn what_the_old_object_holds_stops_a_recreate() {
             let answer = stage.cluster.dry_run_create(&new).await;
             Ok(answer.err().filter(|error| !error.to_string().contains("already exists")))
         };
-        becalm_tests::eventually("the old object is in the way", is_held).await.unwrap();
+        if kind != "Service" {
+            becalm_tests::eventually(&format!("{old} is in the way"), is_held).await.unwrap();
+        }
         let result = stage.recreate(&new).await;
         assert!(matches!(result, Err(Error::HeldByOldObject { .. })), "{kind}: {result:?}");
         assert_eq!(stage.deletes().await, 0);
         stage.cluster.delete(&old).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_service_is_not_deleted_for_an_address_that_another_has() {
+    let (stage, other) = (Stage::new().await, Stage::new().await);
+    let service = |stage, ip: &str| {
+        object(stage, "v1", "Service", &format!("spec: {{clusterIP: {ip}, ports: [{{port: 1}}]}}"))
+    };
+    stage.apply(&service(&stage, "127.96.0.21")).await.unwrap();
+    other.apply(&service(&other, "127.96.0.22")).await.unwrap();
+    let result = stage.recreate(&service(&stage, "127.96.0.22")).await;
+    assert!(matches!(result, Err(Error::Invalid { .. })), "{result:?}");
+    assert_eq!(stage.deletes().await, 0);
+    assert_eq!(stage.recreate(&service(&stage, "127.96.0.23")).await.unwrap(), Outcome::Created);
 }
 
 #[tokio::test]

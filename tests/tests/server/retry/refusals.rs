@@ -17,7 +17,7 @@ use kube::{
 use serde_json::json;
 
 use super::{Stage, count, increment, meanwhile};
-use crate::{deployment, typed};
+use crate::{deployment, log_of, typed};
 
 #[tokio::test]
 async fn retry_ownership() {
@@ -127,7 +127,7 @@ async fn the_deadline_covers_a_server_that_never_answers() {
     let error = retry.update(&maps, "c", increment).await.unwrap_err();
     assert!(matches!(error, Error::GaveUp { timed_out: true, .. }));
     assert!(
-        error.to_string().starts_with("gave up on configmaps team/c after 1 attempts in "),
+        error.to_string().starts_with("gave up on configmaps team/c after 1 attempt in "),
         "{error}"
     );
 }
@@ -145,8 +145,12 @@ async fn an_invalid_change_is_sent_once_and_a_secret_is_not_quoted() {
             .unwrap()
             .insert(".dockerconfigjson".into(), ByteString(b"Zebra".into()));
     };
-    let error = Retry::new().update(&secrets, &cached, spoil).await.unwrap_err();
-    let shown = format!("{error:?}");
+    let mut shown = String::new();
+    let log = log_of(async {
+        shown = format!("{:?}", Retry::new().update(&secrets, &cached, spoil).await.unwrap_err());
+    })
+    .await;
+    assert!(!log.contains("'Z'"), "{log}");
     // The server's JSON parser quotes the character at which it stops.
     assert!(shown.contains("data[.dockerconfigjson]") && !shown.contains('Z'), "{shown}");
     assert_eq!(stage.requests().await, ["create 201", "patch 422"]);
