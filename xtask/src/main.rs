@@ -7,6 +7,7 @@ mod shell;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
+use becalm_testenv::{Program, locate};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -26,12 +27,21 @@ enum Task {
         #[arg(last = true)]
         arguments: Vec<String>,
     },
+    /// Measure each cost beside its baseline, against a fresh API server
+    Bench {
+        /// Print the figures that have targets, as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
     /// Write becalm-eq's tables from a real server's schema and behaviour
     Codegen {
         /// Write nothing, and fail if the tables are stale
         #[arg(long)]
         check: bool,
     },
+    /// The example operator, which the demo runs as a process of its own
+    #[command(hide = true)]
+    Operator(example_operator::Arguments),
 }
 
 #[tokio::main]
@@ -39,6 +49,8 @@ async fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { files } => demo::run(&files).await,
         Task::Test { kubernetes, arguments } => test(&kubernetes, &arguments),
+        Task::Bench { json } => bench(json),
+        Task::Operator(arguments) => example_operator::run(arguments).await,
         Task::Codegen { check: false } => codegen::write().await,
         Task::Codegen { check: true } => codegen::check().await,
     };
@@ -55,4 +67,12 @@ fn test(kubernetes: &str, arguments: &[String]) -> Result<()> {
     let mut cargo =
         shell::cargo(shell::root(), "test --workspace --all-features --no-fail-fast --");
     shell::run(cargo.args(arguments).env("BECALM_KUBERNETES", kubernetes))
+}
+
+/// The benchmarks are a package of their own, so that the installer is not built optimised too.
+fn bench(json: bool) -> Result<()> {
+    locate(Program::Etcd).and(locate(Program::ApiServer))?;
+    shell::run(&mut shell::cargo(shell::root(), "build --release --package becalm-bench"))?;
+    let mut cargo = shell::cargo(shell::root(), "run --quiet --release --package becalm-bench --");
+    shell::run(cargo.args(json.then_some("--json")))
 }

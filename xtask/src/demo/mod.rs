@@ -1,6 +1,7 @@
 //! `cargo xtask demo`
 
 mod equality;
+mod tour;
 
 use std::path::PathBuf;
 
@@ -29,6 +30,9 @@ pub(crate) async fn run(files: &[PathBuf]) -> Result<()> {
         eprintln!("Starting etcd and kube-apiserver on loopback...");
         let server = TestServer::start().await?;
         equality::show(&server, objects).await?;
+    }
+    if files.is_empty() {
+        tour::show().await?;
     }
     ensure!(broken_files == 0, "{broken_files} of the files could not be read");
     Ok(())

@@ -1,0 +1,104 @@
+//! Ten times the list items, map keys or managers.
+
+use anyhow::{Context, Result, ensure};
+use becalm_eq::compare;
+use becalm_testenv::TestServer;
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, EnvVar},
+};
+use kube::{Api, Client, ResourceExt, api::Patch};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    MANAGER,
+    objects::{self, apply},
+    report::{Report, Row, Target, number, ratio},
+    timing,
+};
+
+const SIZES: [usize; 2] = [10_000, 1000];
+
+struct Case<K> {
+    live: K,
+    same: K,
+    /// With every value changed.
+    changed: K,
+}
+
+pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<()> {
+    let client = server.client();
+    let worst = [
+        growth("keyed list items", async |size| list_items(&client, size).await, report).await?,
+        growth("map keys", async |size| map_keys(&client, size).await, report).await?,
+        growth("managers", async |size| managers(&client, size).await, report).await?,
+    ];
+    let worst = worst.into_iter().fold(0.0, f64::max);
+    let measured = "the worst of the six below".into();
+    report.add(Row::keyed("growth_10x", worst, Target::AtMost(15.0), measured));
+    Ok(())
+}
+
+async fn growth<K: Serialize>(
+    what: &str,
+    make: impl AsyncFn(usize) -> Result<Case<K>>,
+    report: &mut Report,
+) -> Result<f64> {
+    let (large, small) = (make(SIZES[0]).await?, make(SIZES[1]).await?);
+    let same = |case: &Case<K>| compare(&case.same, &case.live, MANAGER);
+    let changed = |case: &Case<K>| compare(&case.changed, &case.live, MANAGER);
+    ensure!(!same(&large)?.needs_apply() && changed(&large)?.changes().len() == SIZES[0]);
+    let mut worst = 0.0;
+    for (state, times) in [
+        ("unchanged", timing::both(|| same(&large), || same(&small))),
+        ("all changed", timing::both(|| changed(&large), || changed(&small))),
+    ] {
+        let (figure, times) = ratio(times);
+        let measured = format!("{} ({times})", number(figure));
+        report.add(Row::other(format!("growth, {what}, {state}"), measured));
+        worst = figure.max(worst);
+    }
+    Ok(worst)
+}
+
+async fn list_items(client: &Client, size: usize) -> Result<Case<Deployment>> {
+    let with_env = |value: &str| {
+        let mut deployment = objects::deployment(&format!("items-{size}"))?;
+        let pod = deployment.spec.as_mut().and_then(|spec| spec.template.spec.as_mut());
+        let variable = |index: usize| EnvVar {
+            name: format!("V{index}"),
+            value: Some(value.into()),
+            value_from: None,
+        };
+        pod.context("no pod")?.containers[0].env = Some((0..size).map(variable).collect());
+        anyhow::Ok(deployment)
+    };
+    let (api, same) = (Api::default_namespaced(client.clone()), with_env("a")?);
+    let live = apply(&api, &same).await?;
+    api.delete(&live.name_any(), &Default::default()).await?;
+    Ok(Case { live, same, changed: with_env("b")? })
+}
+
+async fn map_keys(client: &Client, size: usize) -> Result<Case<ConfigMap>> {
+    let name = format!("keys-{size}");
+    let same = objects::config_map(&name, size, "a")?;
+    let live = apply(&Api::default_namespaced(client.clone()), &same).await?;
+    Ok(Case { live, same, changed: objects::config_map(&name, size, "b")? })
+}
+
+/// Each key has a second owner of its own. One patch records them all.
+async fn managers(client: &Client, size: usize) -> Result<Case<ConfigMap>> {
+    let mut case = map_keys(client, size).await?;
+    let other = |index: usize| {
+        json!({"manager": format!("m{index}"), "operation": "Apply", "apiVersion": "v1",
+            "fieldsType": "FieldsV1", "fieldsV1": {"f:data": {format!("f:k{index}"): {}}}})
+    };
+    let ours = case.live.managed_fields().iter().map(|entry| json!(entry));
+    let entries: Value = ours.chain((0..size).map(other)).collect();
+    let patch = Patch::Merge(json!({"metadata": {"managedFields": entries}}));
+    let api = Api::default_namespaced(client.clone());
+    case.live = api.patch(&case.live.name_any(), &Default::default(), &patch).await?;
+    ensure!(case.live.managed_fields().len() == size + 1, "the server has dropped managers");
+    Ok(case)
+}
