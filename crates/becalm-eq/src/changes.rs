@@ -1,29 +1,32 @@
 //! Lists the differences between live and the predicted result, in an order that works as a patch.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bumpalo::Bump;
 use serde_json::Value;
 
 use crate::{
     diff::{Change, ChangeKind},
-    ownership::{Managers, Set, Step},
+    ownership::{Managers, Owners, OwnersBelow, Step},
     path::Trail,
     redact::Secrecy,
     schema::{List, Type},
     value::{Node, members},
 };
 
-type Owner<'a> = (&'a str, Set<'a>);
-
 #[derive(Clone, Copy)]
 struct Place<'t, 'a> {
     trail: Trail<'t, 'a>,
     secrecy: Secrecy,
-    /// Each manager that owns something here, with its set from here down.
-    owners: &'a [Owner<'a>],
-    /// Inside an atomic value, the owners are those of the whole.
-    atomic: bool,
+    owners: Owners<'a>,
+    /// Inside an atomic value, the owners are those of the whole, and its changes share the names.
+    atomic: Option<&'t Arc<[String]>>,
+}
+
+/// A place whose members or items are being walked.
+struct Container<'t, 'a> {
+    place: Place<'t, 'a>,
+    below: Option<OwnersBelow<'a>>,
 }
 
 struct Walk<'a> {
@@ -42,61 +45,64 @@ pub(crate) fn changes<'a>(
     if live.is(result) {
         return Vec::new();
     }
-    let mut owners: Vec<Owner<'a>> =
-        managers.iter().map(|manager| (manager.name, manager.set)).collect();
-    owners.sort_by_key(|(name, _)| (*name == us, *name));
-    let root = Place {
-        trail: Trail::ROOT,
-        secrecy: Secrecy::Public,
-        owners: arena.alloc_slice_copy(&owners),
-        atomic: false,
-    };
+    let owners = Owners::of_root(arena, managers, us);
+    let root = Place { trail: Trail::ROOT, secrecy: Secrecy::Public, owners, atomic: None };
     let mut walk = Walk { arena, changes: Vec::new() };
     walk.compare(live, result, ty, root);
     walk.changes
 }
 
-impl<'a> Walk<'a> {
-    fn enter<'t>(&self, parent: &'t Place<'t, 'a>, step: Step<'a>, index: usize) -> Place<'t, 'a> {
-        let mut owners = parent.owners;
-        if !parent.atomic {
-            let below = owners.iter().filter_map(|(name, set)| Some((*name, set.child(step)?)));
-            owners = bumpalo::collections::Vec::from_iter_in(below, self.arena).into_bump_slice();
-        }
-        let secrecy = parent.secrecy.below(if let Step::Field(name) = step { name } else { "" });
-        Place { trail: parent.trail.item(step, index), secrecy, owners, atomic: parent.atomic }
+impl Place<'_, '_> {
+    fn owner_names(&self) -> Arc<[String]> {
+        self.atomic.map_or_else(|| self.owners.names().map(Into::into).collect(), Arc::clone)
+    }
+}
+
+impl<'t, 'a> Container<'t, 'a> {
+    fn new(arena: &'a Bump, place: Place<'t, 'a>) -> Self {
+        Self { place, below: place.atomic.is_none().then(|| place.owners.below(arena)) }
     }
 
+    fn enter(&'t self, step: Step<'a>, index: usize) -> Place<'t, 'a> {
+        let Place { trail, secrecy, owners, atomic } = &self.place;
+        Place {
+            trail: trail.item(step, index),
+            secrecy: secrecy.below(if let Step::Field(name) = step { name } else { "" }),
+            owners: self.below.map_or(*owners, |below| below.at(step)),
+            atomic: *atomic,
+        }
+    }
+}
+
+impl<'a> Walk<'a> {
     fn compare(&mut self, live: Node<'a>, result: Node<'a>, ty: &'a Type, place: Place<'_, 'a>) {
         let ty = ty.of(result);
-        let place = Place {
-            atomic: place.atomic || ty.is_atomic(),
-            secrecy: place.secrecy.of(live).of(result),
-            ..place
-        };
-        match (live, result, ty) {
-            (Node::Map(..), Node::Map(..), _) => self.maps(live, result, ty, &place),
-            (Node::List(stored, _), Node::List(wanted, _), _) => {
+        let place = Place { secrecy: place.secrecy.of(live).of(result), ..place };
+        match (live, result) {
+            (Node::Map(..), Node::Map(..)) => {
+                let names = ty.is_atomic().then(|| place.owner_names());
+                let place = Place { atomic: names.as_ref().or(place.atomic), ..place };
+                self.maps(live, result, ty, &Container::new(self.arena, place));
+            }
+            (Node::List(stored, _), Node::List(wanted, _)) => {
                 if let Type::List(list) = ty
                     && !ty.is_atomic()
-                    && self.keyed_lists(stored, wanted, list, &place).is_some()
+                    && self
+                        .keyed_lists(stored, wanted, list, &Container::new(self.arena, place))
+                        .is_some()
                 {
                     return;
                 }
                 if stored.len() != wanted.len() {
                     return self.record(Some(live), Some(result), &place);
                 }
-                let place = Place { atomic: true, ..place };
+                let names = place.owner_names();
+                let list = Container::new(self.arena, Place { atomic: Some(&names), ..place });
                 for (index, (stored, wanted)) in
                     stored.iter().zip(wanted).enumerate().filter(|(_, (a, b))| !a.is(**b))
                 {
                     let step = Step::Index(index);
-                    self.compare(
-                        *stored,
-                        *wanted,
-                        &ty.below(step).ty,
-                        self.enter(&place, step, index),
-                    );
+                    self.compare(*stored, *wanted, &ty.below(step).ty, list.enter(step, index));
                 }
             }
             _ if live != result => self.record(Some(live), Some(result), &place),
@@ -104,7 +110,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn maps(&mut self, live: Node<'a>, result: Node<'a>, ty: &'a Type, place: &Place<'_, 'a>) {
+    fn maps(&mut self, live: Node<'a>, result: Node<'a>, ty: &'a Type, map: &Container<'_, 'a>) {
         for (name, stored, wanted) in members(live, result) {
             if stored.zip(wanted).is_some_and(|(stored, wanted)| stored.is(wanted)) {
                 continue;
@@ -115,7 +121,7 @@ impl<'a> Walk<'a> {
             if [stored, wanted].iter().flatten().all(|value| field.is_unset(*value)) {
                 continue;
             }
-            let place = self.enter(place, step, 0);
+            let place = map.enter(step, 0);
             match (stored, wanted) {
                 (Some(stored), Some(wanted)) => self.compare(stored, wanted, &field.ty, place),
                 _ => self.record(stored, wanted, &place),
@@ -129,7 +135,7 @@ impl<'a> Walk<'a> {
         stored: &'a [Node<'a>],
         wanted: &'a [Node<'a>],
         list: &'a List,
-        place: &Place<'_, 'a>,
+        container: &Container<'_, 'a>,
     ) -> Option<()> {
         let (stored_steps, wanted_steps) =
             (list.steps(self.arena, stored), list.steps(self.arena, wanted));
@@ -143,7 +149,7 @@ impl<'a> Walk<'a> {
                     stored[index],
                     wanted[index],
                     &list.item.ty,
-                    self.enter(place, *step, index),
+                    container.enter(*step, index),
                 );
             }
             return Some(());
@@ -160,7 +166,7 @@ impl<'a> Walk<'a> {
                     stored[index],
                     wanted[partner],
                     &list.item.ty,
-                    self.enter(place, *step, index),
+                    container.enter(*step, index),
                 );
                 new_positions.push(partner);
             }
@@ -168,14 +174,15 @@ impl<'a> Walk<'a> {
         for (index, step) in
             stored_steps.iter().enumerate().rev().filter(|(_, step)| !in_result.contains_key(step))
         {
-            self.record(Some(stored[index]), None, &self.enter(place, *step, index));
+            self.record(Some(stored[index]), None, &container.enter(*step, index));
         }
         for (index, step) in
             wanted_steps.iter().enumerate().filter(|(_, step)| !in_live.contains_key(step))
         {
-            self.record(None, Some(wanted[index]), &self.enter(place, *step, index));
+            self.record(None, Some(wanted[index]), &container.enter(*step, index));
         }
         if !new_positions.is_sorted() {
+            let place = &container.place;
             self.changes.push(Change {
                 kind: ChangeKind::Reordered,
                 live: Some(keys(stored_steps, place.secrecy)),
@@ -195,8 +202,6 @@ impl<'a> Walk<'a> {
 fn change<'a>(live: Option<Node<'a>>, wanted: Option<Node<'a>>, place: &Place<'_, 'a>) -> Change {
     let mut redacted = false;
     let shown = wanted.map(|value| place.secrecy.show(value, &mut redacted));
-    let mut owners: Vec<String> = place.owners.iter().map(|(name, _)| (*name).into()).collect();
-    owners.dedup();
     Change {
         kind: match (live, wanted) {
             (None, _) => ChangeKind::Added,
@@ -208,7 +213,7 @@ fn change<'a>(live: Option<Node<'a>>, wanted: Option<Node<'a>>, place: &Place<'_
         live: live.map(|value| place.secrecy.show(value, &mut false)),
         wanted: shown,
         patch_value: wanted.filter(|_| redacted).map(Node::to_json),
-        owners,
+        owners: place.owner_names(),
     }
 }
 

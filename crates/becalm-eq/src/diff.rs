@@ -1,6 +1,6 @@
 //! The result of a comparison.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde_json::{Value, json};
 
@@ -89,7 +89,7 @@ pub struct Change {
     pub(crate) wanted: Option<Value>,
     /// What the patch holds, where that is not `wanted`.
     pub(crate) patch_value: Option<Value>,
-    pub(crate) owners: Vec<String>,
+    pub(crate) owners: Arc<[String]>,
 }
 
 impl Change {
