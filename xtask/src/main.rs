@@ -1,7 +1,10 @@
 //! The project's commands: `cargo xtask --help`.
 
+mod check;
 mod codegen;
 mod demo;
+mod members;
+mod release;
 mod shell;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -39,6 +42,10 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Check each published crate alone: its features, dependencies, docs and k8s-openapi versions
+    Check,
+    /// Check and package the crates, then commit and tag their new version
+    Release(release::Release),
     /// The example operator, which the demo runs as a process of its own
     #[command(hide = true)]
     Operator(example_operator::Arguments),
@@ -50,6 +57,8 @@ async fn main() -> ExitCode {
         Task::Demo { files } => demo::run(&files).await,
         Task::Test { kubernetes, arguments } => test(&kubernetes, &arguments),
         Task::Bench { json } => bench(json),
+        Task::Check => check::run(),
+        Task::Release(release) => release.run(shell::root()),
         Task::Operator(arguments) => example_operator::run(arguments).await,
         Task::Codegen { check: false } => codegen::write().await,
         Task::Codegen { check: true } => codegen::check().await,

@@ -1,0 +1,71 @@
+//! Checks that each published crate stands alone: its features, dependencies and docs.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    members::{self, Member},
+    shell,
+};
+
+const TLS: &[&str] = &["aws-lc-rs", "native-tls", "openssl", "ring", "rustls"];
+/// What each crate must not depend on, whatever its features.
+const FORBIDDEN: [(&str, &[&str]); 5] = [
+    ("becalm-affinity", &["kube", "tokio"]),
+    ("becalm-apply", TLS),
+    ("becalm-conditions", &["kube", "tokio"]),
+    ("becalm-eq", &["k8s-openapi", "kube", "tokio"]),
+    ("becalm-retry", TLS),
+];
+
+pub(crate) fn run() -> Result<()> {
+    let members = members::published(shell::root())?;
+    for (name, forbidden) in FORBIDDEN {
+        dependencies(name, forbidden)?;
+    }
+    for member in &members {
+        for features in feature_sets(member) {
+            let arguments = format!("clippy --package {} {features} -- -D warnings", member.name);
+            shell::run(&mut cargo(&arguments))?;
+        }
+    }
+    let all = members::select(&members).join(" ");
+    let mut docs = cargo(&format!("doc --no-deps --all-features {all}"));
+    shell::run(docs.env("RUSTDOCFLAGS", "-D warnings"))?;
+    for end in ["earliest", "latest"] {
+        let features = format!("--all-features --features k8s-openapi/{end}");
+        let mut check = cargo(&format!("clippy {all} {features} -- -D warnings"));
+        // Empty, since `.cargo/config.toml` would fill it in if it were unset.
+        shell::run(check.env("K8S_OPENAPI_ENABLED_VERSION", ""))?;
+    }
+    Ok(())
+}
+
+fn cargo(arguments: &str) -> Command {
+    eprintln!("cargo {arguments}");
+    let mut command = shell::cargo(shell::root(), "--quiet --locked");
+    command.args(arguments.split_whitespace());
+    command
+}
+
+/// None, then each alone. `default` is one of them.
+fn feature_sets(member: &Member) -> impl Iterator<Item = String> {
+    let each = member.features.keys().map(|feature| format!(" --features {feature}"));
+    [String::new()].into_iter().chain(each).map(|one| format!("--no-default-features{one}"))
+}
+
+fn dependencies(name: &str, forbidden: &[&str]) -> Result<()> {
+    let arguments = format!("tree --package {name} --all-features --edges normal --prefix none");
+    for line in shell::output(&mut cargo(&arguments))?.lines() {
+        let dependency = line.split(' ').next().unwrap_or(line);
+        ensure!(!forbidden.contains(&dependency), "{name} must not depend on {dependency}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_forbidden_dependency_is_named() {
+    let error = dependencies("becalm-testenv", TLS).unwrap_err();
+    assert!(error.to_string().starts_with("becalm-testenv must not depend on r"), "{error}");
+}

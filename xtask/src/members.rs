@@ -1,0 +1,35 @@
+//! The crates that are published, as Cargo sees them.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::Result;
+use semver::Version;
+use serde::Deserialize;
+
+use crate::shell;
+
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Member>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Member {
+    pub(crate) name: String,
+    pub(crate) version: Version,
+    pub(crate) features: BTreeMap<String, Vec<String>>,
+    /// The registries that it may go to; any if unset.
+    publish: Option<Vec<String>>,
+}
+
+pub(crate) fn published(workspace: &Path) -> Result<Vec<Member>> {
+    let mut command = shell::cargo(workspace, "metadata --no-deps --format-version 1");
+    let Metadata { mut packages } = serde_json::from_str(&shell::output(&mut command)?)?;
+    packages.retain(|package| package.publish.is_none());
+    Ok(packages)
+}
+
+/// The arguments that make Cargo work on these.
+pub(crate) fn select<'a>(members: impl IntoIterator<Item = &'a Member>) -> Vec<String> {
+    members.into_iter().map(|member| format!("--package={}", member.name)).collect()
+}

@@ -1,0 +1,124 @@
+//! Makes a release. Everything that can fail is tried on a clone before the checkout changes.
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+use semver::Version;
+use toml_edit::{DocumentMut, value};
+
+use crate::{
+    members::{self, Member},
+    shell,
+};
+
+const VERSIONED_FILES: [&str; 2] = ["Cargo.toml", "Cargo.lock"];
+
+#[derive(clap::Args)]
+pub(crate) struct Release {
+    /// The version that every crate gets
+    version: Version,
+    /// Run the checks and package the crates, but neither commit nor tag
+    #[arg(long, conflicts_with = "publish")]
+    dry_run: bool,
+    /// Upload the crates, once the release is tagged
+    #[arg(long)]
+    publish: bool,
+}
+
+impl Release {
+    pub(crate) fn run(&self, root: &Path) -> Result<()> {
+        let (version, members) = (&self.version, members::published(root)?);
+        let last = last_release(root)?;
+        self.check_ready(root, &members, last.as_ref())?;
+
+        let clone = tempfile::tempdir()?;
+        git(root, &["clone", "--quiet", ".", &clone.path().to_string_lossy()])?;
+        set_version(clone.path(), &members, version)?;
+        let cargo = |arguments: &str| {
+            let mut command = shell::cargo(clone.path(), arguments);
+            command.env("CARGO_TARGET_DIR", root.join("target"));
+            command
+        };
+        shell::run(&mut cargo("update --workspace"))?;
+        match last {
+            Some(last) => check_compatible(cargo, &last)?,
+            None => eprintln!("There is no earlier release to check the API against."),
+        }
+        // Cargo puts them in dependency order, and builds each against the packages of the others.
+        shell::run(cargo("package --allow-dirty").args(members::select(&members)))?;
+        if self.dry_run {
+            println!("{version} is ready to release. The packages are in target/package.");
+            return Ok(());
+        }
+
+        for file in VERSIONED_FILES {
+            fs::copy(clone.path().join(file), root.join(file))?;
+        }
+        let (message, tag) = (format!("Release {version}"), format!("v{version}"));
+        git(root, &["commit", "--all", "--allow-empty", "--message", &message])?;
+        git(root, &["tag", "--annotate", "--message", &message, &tag])?;
+        println!("Committed, and tagged as {tag}. Nothing is pushed.");
+        if self.publish {
+            shell::run(shell::cargo(root, "publish").args(members::select(&members)))?;
+        }
+        Ok(())
+    }
+
+    fn check_ready(&self, root: &Path, members: &[Member], last: Option<&Version>) -> Result<()> {
+        let (version, changes) = (&self.version, git(root, &["status", "--porcelain"])?);
+        ensure!(changes.is_empty(), "the tree is not clean:\n{}", changes.trim_end());
+        if let Some(last) = last {
+            ensure!(version > last, "{version} is not newer than the last release, {last}");
+        }
+        for Member { name, version: now, .. } in members {
+            ensure!(version >= now, "{name} is at {now} already");
+        }
+        let changelog = fs::read_to_string(root.join("CHANGELOG.md"));
+        let changelog = changelog.context("cannot read CHANGELOG.md")?;
+        let heading = ["##", &version.to_string()];
+        let has_entry = changelog.lines().any(|line| line.split_whitespace().take(2).eq(heading));
+        ensure!(has_entry, "CHANGELOG.md has no entry `## {version}`");
+        Ok(())
+    }
+}
+
+fn git(root: &Path, arguments: &[&str]) -> Result<String> {
+    shell::output(Command::new("git").current_dir(root).args(arguments))
+}
+
+fn last_release(root: &Path) -> Result<Option<Version>> {
+    let tags = git(root, &["tag", "--list"])?;
+    Ok(tags.lines().filter_map(|tag| tag.strip_prefix('v')?.parse().ok()).max())
+}
+
+/// Sets the workspace's version, and that by which the crates ask for each other.
+fn set_version(root: &Path, members: &[Member], version: &Version) -> Result<()> {
+    let path = root.join("Cargo.toml");
+    let mut manifest: DocumentMut = fs::read_to_string(&path)?.parse()?;
+    let workspace = &mut manifest["workspace"];
+    workspace["package"]["version"] = value(version.to_string());
+    for member in members {
+        workspace["dependencies"][&member.name]["version"] = value(version.to_string());
+    }
+    Ok(fs::write(path, manifest.to_string())?)
+}
+
+fn check_compatible(cargo: impl Fn(&str) -> Command, last: &Version) -> Result<()> {
+    let found = cargo("semver-checks --version").stderr(Stdio::null()).output()?.status.success();
+    ensure!(
+        found,
+        "cargo-semver-checks is missing: run `cargo install --locked cargo-semver-checks`"
+    );
+    // Always as a minor release: programs keep working, whatever the number says.
+    let arguments =
+        format!("--workspace --all-features --release-type minor --baseline-rev v{last}");
+    shell::run(&mut cargo(&format!("semver-checks {arguments}")))
+        .with_context(|| format!("cannot show that programs written for {last} keep working"))
+}
