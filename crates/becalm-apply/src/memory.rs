@@ -2,10 +2,11 @@
 
 use std::{
     collections::BTreeMap,
-    hash::{BuildHasher, Hash, RandomState},
+    hash::{BuildHasher, Hash},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use foldhash::quality::RandomState;
 use kube::core::ObjectMeta;
 
 use crate::{Target, loops::Streak};
@@ -69,6 +70,7 @@ type Slot = Arc<tokio::sync::Mutex<Memory>>;
 
 #[derive(Default)]
 pub(crate) struct Memories {
+    /// With SipHash, hashing would be a fifth of a call that finds nothing to do.
     hasher: RandomState,
     table: Mutex<Table>,
 }

@@ -1,92 +1,115 @@
 //! Lays desired over live, as server-side apply does.
 
-use std::collections::BTreeMap;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use bumpalo::{Bump, collections::Vec as ArenaVec};
 
 use crate::{
     schema::{List, Object, Type},
-    value::{Node, members},
+    settle::Settler,
+    value::{Entry, Node, order},
 };
 
-/// Returns `live` itself wherever nothing changes.
-pub(crate) fn merge<'a>(
-    arena: &'a Bump,
-    live: Node<'a>,
-    desired: Node<'a>,
-    ty: &'a Type,
-) -> Node<'a> {
-    let ty = ty.of(desired);
-    match ty {
-        // So null, `{}` and `[]` leave a container alone that is not atomic.
-        Type::Object(object) if !object.atomic && !live.entries().is_empty() => {
-            merge_object(arena, live, desired, object)
-        }
-        Type::List(list) if !ty.is_atomic() && !live.items().is_empty() => {
-            merge_list(arena, live, desired, list)
-        }
-        _ if live == desired => live,
-        _ => desired,
-    }
+pub(crate) struct Merger<'s, 'a> {
+    pub(crate) arena: &'a Bump,
+    pub(crate) settler: &'s mut Settler<'a>,
 }
 
-fn merge_object<'a>(
-    arena: &'a Bump,
-    live: Node<'a>,
-    desired: Node<'a>,
-    object: &'a Object,
-) -> Node<'a> {
-    let mut changed = false;
-    let mut merged =
-        ArenaVec::with_capacity_in(live.entries().len() + desired.entries().len(), arena);
-    for (name, stored, wanted) in members(live, desired) {
-        let value = match (stored, wanted) {
-            (Some(stored), Some(wanted @ (Node::Map(..) | Node::List(..) | Node::Null))) => {
-                let value = merge(arena, stored, wanted, &object.field(name).ty);
-                changed |= !value.is(stored);
-                value
+impl<'a> Merger<'_, 'a> {
+    /// Returns `live` itself wherever nothing changes.
+    pub(crate) fn merge(&mut self, live: Node<'a>, desired: Node<'a>, ty: &'a Type) -> Node<'a> {
+        let is_whole = !matches!(desired, Node::Map(..) | Node::List(..) | Node::Null)
+            || ty.of(desired).is_atomic();
+        match ty.of(desired) {
+            // So null, `{}` and `[]` leave a container alone that is not atomic.
+            Type::Object(object) if !is_whole && !live.entries().is_empty() => {
+                self.object(live, desired, object)
             }
-            (_, Some(wanted)) => {
-                changed |= stored != Some(wanted);
-                wanted
+            Type::List(list) if !is_whole && !live.items().is_empty() => {
+                self.list(live, desired, list)
             }
-            (Some(stored), None) => stored,
-            (None, None) => continue,
+            _ if live == desired || self.settles_to(desired, ty, live) => live,
+            _ => desired,
+        }
+    }
+
+    /// Seeing that here spares the later steps everything above the value. A zero is left to them,
+    /// since its field may drop it.
+    fn settles_to(&mut self, desired: Node<'a>, ty: &'a Type, live: Node<'a>) -> bool {
+        !desired.is_zero()
+            && !live.is_zero()
+            && self.settler.settle(desired, ty).is_ok_and(|settled| settled == live)
+    }
+
+    fn object(&mut self, live: Node<'a>, desired: Node<'a>, object: &'a Object) -> Node<'a> {
+        let mut changed = ArenaVec::new_in(self.arena);
+        let mut rest = live.entries();
+        for &(name, wanted) in desired.entries() {
+            match seek(&mut rest, name) {
+                Some(stored) if stored.is(wanted) => {}
+                Some(&stored) => {
+                    let value = self.merge(stored, wanted, &object.field(name).ty);
+                    if !value.is(stored) {
+                        changed.push((name, value));
+                    }
+                }
+                None => changed.push((name, wanted)),
+            }
+        }
+        if changed.is_empty() {
+            return live;
+        }
+        live.overlaid(self.arena, Node::map(changed.into_bump_slice()))
+    }
+
+    fn list(&mut self, live: Node<'a>, desired: Node<'a>, list: &'a List) -> Node<'a> {
+        let (arena, stored, wanted) = (self.arena, live.items(), desired.items());
+
+        let mut merge_item =
+            |stored: Node<'a>, wanted: Node<'a>| self.merge(stored, wanted, &list.item.ty);
+        let merged = if list.lines_up(arena, stored, wanted) {
+            arena.alloc_slice_fill_iter(
+                stored.iter().zip(wanted).map(|(stored, wanted)| merge_item(*stored, *wanted)),
+            )
+        } else {
+            let positions: BTreeMap<_, _> = list.steps(arena, wanted).iter().zip(0..).collect();
+            let partners: Vec<Option<usize>> =
+                list.steps(arena, stored).iter().map(|step| positions.get(step).copied()).collect();
+            let mut bases = vec![None; wanted.len()];
+            for (partner, item) in partners.iter().zip(stored) {
+                if let Some(index) = *partner {
+                    // Live items that share a key are all replaced, not merged into.
+                    bases[index] = Some(if bases[index].is_none() { *item } else { Node::Null });
+                }
+            }
+            let order = interleave(&partners, &bases);
+            arena.alloc_slice_fill_iter(order.into_iter().map(|source| match source {
+                Source::Live(index) => stored[index],
+                Source::Desired(index) => {
+                    merge_item(bases[index].unwrap_or(Node::Null), wanted[index])
+                }
+            }))
         };
-        merged.push((name, value));
+        let unchanged =
+            merged.len() == stored.len() && merged.iter().zip(stored).all(|(a, b)| a.is(*b));
+        if unchanged { live } else { Node::list(merged) }
     }
-    if changed { Node::map(merged.into_bump_slice()) } else { live }
 }
 
-fn merge_list<'a>(arena: &'a Bump, live: Node<'a>, desired: Node<'a>, list: &'a List) -> Node<'a> {
-    let (stored, wanted) = (live.items(), desired.items());
-    let (stored_steps, wanted_steps) = (list.steps(arena, stored), list.steps(arena, wanted));
-    let merge_item =
-        |stored: Node<'a>, wanted: Node<'a>| merge(arena, stored, wanted, &list.item.ty);
-    let merged = if stored_steps == wanted_steps {
-        arena.alloc_slice_fill_iter(
-            stored.iter().zip(wanted).map(|(stored, wanted)| merge_item(*stored, *wanted)),
-        )
-    } else {
-        let positions: BTreeMap<_, _> = wanted_steps.iter().zip(0..).collect();
-        let partners: Vec<Option<usize>> =
-            stored_steps.iter().map(|step| positions.get(step).copied()).collect();
-        let mut bases = vec![None; wanted.len()];
-        for (partner, item) in partners.iter().zip(stored) {
-            if let Some(index) = *partner {
-                // Live items that share a key are all replaced, not merged into.
-                bases[index] = Some(if bases[index].is_none() { *item } else { Node::Null });
+/// Finds a member, and leaves in `rest` those that come after it.
+#[inline]
+fn seek<'a>(rest: &mut &'a [Entry<'a>], name: &str) -> Option<&'a Node<'a>> {
+    loop {
+        let ((key, value), after) = rest.split_first()?;
+        match order(key, name) {
+            Ordering::Less => *rest = after,
+            Ordering::Equal => {
+                *rest = after;
+                return Some(value);
             }
+            Ordering::Greater => return None,
         }
-        let order = interleave(&partners, &bases);
-        arena.alloc_slice_fill_iter(order.into_iter().map(|source| match source {
-            Source::Live(index) => stored[index],
-            Source::Desired(index) => merge_item(bases[index].unwrap_or(Node::Null), wanted[index]),
-        }))
-    };
-    let unchanged =
-        merged.len() == stored.len() && merged.iter().zip(stored).all(|(a, b)| a.is(*b));
-    if unchanged { live } else { Node::list(merged) }
+    }
 }
 
 enum Source {

@@ -5,7 +5,7 @@ use crate::{
     diff::{Change, ChangeKind, Diff, Doubt},
     error::{Error, Side},
     ignore::{Graft, Ignored, Keep, adopt_extra_metadata},
-    merge::merge,
+    merge::Merger,
     ownership::{Set, Step, prune},
     pair::{Pair, Source},
     path::{Trail, is_within},
@@ -58,7 +58,8 @@ impl<'a> Pair<'a> {
         let claimed = Set::of(arena, claimed, ty);
         let owned = self.recorded(claimed);
 
-        let mut merged = merge(arena, live, desired, ty);
+        let mut settler = Settler::new(arena, live, ty);
+        let mut merged = Merger { arena, settler: &mut settler }.merge(live, desired, ty);
         let ownership_changes = owned != last;
         let loses_fields = ownership_changes && !last.is_subset(owned);
         if let Some(api_version) = self.unconvertible_version(manager, loses_fields) {
@@ -79,7 +80,7 @@ impl<'a> Pair<'a> {
             doubts.extend(paths.into_iter().map(|path| Doubt::NoSchema { path }));
         }
 
-        let result = self.update(&mut Settler::new(arena, live, ty), merged, live)?;
+        let result = self.update(&mut settler, merged, live)?;
         let changes = changes(arena, live, result, ty, &self.managers, manager);
         Ok(self.weigh(Diff { changes, doubts, ownership_changes }))
     }

@@ -38,6 +38,12 @@ impl<'a> Validator<'a> {
             (Type::Object(object), Node::Map(entries, _)) => {
                 for &(name, member) in entries {
                     match object.declared(name) {
+                        // Most members are plain strings.
+                        Some(field)
+                            if matches!(
+                                (&*field.ty, member),
+                                (Type::Scalar(Scalar::String), Node::Str(_))
+                            ) => {}
                         Some(field) => self.check(member, &field.ty, &at.field(name))?,
                         None => self.undeclared.push(at.field(name).to_string()),
                     }
@@ -65,7 +71,7 @@ impl<'a> Validator<'a> {
         }
         if self.check_keys && steps.len() > 1 && !matches!(list.merge, Merge::Atomic) {
             let sorted = self.arena.alloc_slice_copy(steps);
-            sorted.sort_unstable();
+            sorted.sort();
             if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
                 return Err(Error::DuplicateKey {
                     path: at.to_string(),

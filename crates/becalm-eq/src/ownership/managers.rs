@@ -1,13 +1,12 @@
 //! Parses `metadata.managedFields`.
 
 use bumpalo::{Bump, collections::Vec as ArenaVec};
-use serde_json::Value;
 
 use super::{Set, Step};
 use crate::{
     error::Error,
     path::Trail,
-    value::{Capture, Node, Origin},
+    value::{Node, parse},
 };
 
 pub(crate) struct Manager<'a> {
@@ -72,6 +71,7 @@ impl<'a> Managers<'a> {
     }
 }
 
+#[cold]
 fn malformed(at: &Trail<'_, '_>, reason: &'static str) -> Error {
     Error::MalformedManagedFields { path: at.to_string(), reason }
 }
@@ -109,33 +109,28 @@ fn set<'a>(arena: &'a Bump, fields: Node<'a>, at: &Trail<'_, 'a>) -> Result<Set<
     let mut member = false;
     let mut children = ArenaVec::with_capacity_in(entries.len(), arena);
     for &(key, inside) in entries {
-        let at = at.field(key);
-        let inside =
-            if let Node::Map([], _) = inside { Set::LEAF } else { set(arena, inside, &at)? };
-        if key == "." {
+        let Set { member: is_member, children: below } = match inside {
+            Node::Map([], _) => Set::LEAF,
+            _ => set(arena, inside, &at.field(key))?,
+        };
+        let inside = Set { member: is_member, children: below };
+        if let Some(name) = key.strip_prefix("f:") {
+            children.push((Step::Field(name), inside));
+        } else if key == "." {
             member = true;
         } else {
-            children.push((
-                step(arena, key)
-                    .ok_or_else(|| malformed(&at, "is not a field, key, value or index"))?,
-                inside,
-            ));
+            let unknown = || malformed(&at.field(key), "is not a field, key, value or index");
+            children.push((item_step(arena, key).ok_or_else(unknown)?, inside));
         }
     }
     Ok(Set::from_children(arena, member, children))
 }
 
-#[inline]
-fn step<'a>(arena: &'a Bump, key: &'a str) -> Option<Step<'a>> {
+fn item_step<'a>(arena: &'a Bump, key: &'a str) -> Option<Step<'a>> {
     match key.split_at_checked(2)? {
-        ("f:", name) => Some(Step::Field(name)),
-        ("k:", fields) => json(arena, fields).filter(|key| key.is_map()).map(Step::Key),
-        ("v:", value) => json(arena, value).map(Step::Value),
+        ("k:", fields) => parse(arena, fields).filter(|key| key.is_map()).map(Step::Key),
+        ("v:", value) => parse(arena, value).map(Step::Value),
         ("i:", index) => index.parse().ok().map(Step::Index),
         _ => None,
     }
-}
-
-fn json<'a>(arena: &'a Bump, text: &'a str) -> Option<Node<'a>> {
-    Capture::new(arena, Origin::Fresh).run(&serde_json::from_str::<Value>(text).ok()?).ok()
 }

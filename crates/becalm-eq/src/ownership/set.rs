@@ -64,21 +64,26 @@ impl<'a> Set<'a> {
     pub(crate) const LEAF: Self = Self { member: true, children: &[] };
 
     /// Takes children in any order, and unites those with the same step.
+    #[inline]
     pub(crate) fn from_children(
         arena: &'a Bump,
         member: bool,
-        mut children: ArenaVec<'a, Child<'a>>,
+        children: ArenaVec<'a, Child<'a>>,
     ) -> Self {
-        if children.is_sorted_by(|a, b| a.0 < b.0) {
-            return Self { member, children: children.into_bump_slice() };
-        }
-        children.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let children = children.into_bump_slice_mut();
+        let is_sorted = children.is_sorted_by(|a, b| a.0 < b.0);
+        Self { member, children: if is_sorted { children } else { Self::unite(arena, children) } }
+    }
+
+    fn unite(arena: &'a Bump, children: &mut [Child<'a>]) -> &'a [Child<'a>] {
+        // The stable sort makes use of sorted runs, which unions and numbered names are made of.
+        children.sort_by(|a, b| a.0.cmp(&b.0));
         let mut united = ArenaVec::with_capacity_in(children.len(), arena);
         united.extend(children.chunk_by(|a, b| a.0 == b.0).map(|same| match same {
             [only] => *only,
             _ => (same[0].0, Self::union(arena, same.iter().map(|child| child.1))),
         }));
-        Self { member, children: united.into_bump_slice() }
+        united.into_bump_slice()
     }
 
     /// What an apply of this value owns.
@@ -96,13 +101,17 @@ impl<'a> Set<'a> {
             }
             Type::Object(object) => {
                 let mut children = ArenaVec::with_capacity_in(value.entries().len(), arena);
-                for &(name, member) in value.entries() {
+                for &(name, value) in value.entries() {
                     let field = object.field(name);
-                    let mut inside = Self::of(arena, member, &field.ty);
-                    inside.member |=
-                        !field.named || matches!(member, Node::Null | Node::Map([], _));
-                    if !inside.is_empty() {
-                        children.push((Step::Field(name), inside));
+                    let inside = match *field.ty {
+                        Type::Scalar(_) => Self::LEAF,
+                        _ => Self::of(arena, value, &field.ty),
+                    };
+                    let member = inside.member
+                        || !field.named
+                        || matches!(value, Node::Null | Node::Map([], _));
+                    if member || !inside.children.is_empty() {
+                        children.push((Step::Field(name), Self { member, ..inside }));
                     }
                 }
                 Self { member: false, children: children.into_bump_slice() }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::{
     ownership::Step,
     tables::{Go, KINDS},
-    value::{Capture, Node, Origin, order},
+    value::{Capture, Node, Origin, find, order},
 };
 
 /// A part of the static tables, or of a schema that was built at run time.
@@ -187,10 +187,7 @@ impl Type {
 impl Object {
     #[inline]
     pub(crate) fn named(&self, name: &str) -> Option<&Field> {
-        self.fields
-            .binary_search_by(|field| order(&field.name, name))
-            .ok()
-            .map(|index| &self.fields[index])
+        find(&self.fields, |field| &field.name, name)
     }
 
     #[inline]
@@ -217,18 +214,37 @@ impl List {
             Merge::Set => Step::Value(item),
             Merge::Keyed(keys) => {
                 let mut fields = bumpalo::collections::Vec::with_capacity_in(keys.len(), arena);
-                fields.extend(keys.iter().filter_map(|key| {
-                    Some((&*key.name, item.member(&key.name).or_else(|| key.default.node(arena))?))
-                }));
+                for key in keys.iter() {
+                    if let Some(value) = key.of(arena, item) {
+                        fields.push((&*key.name, value));
+                    }
+                }
                 Step::Key(Node::map(fields.into_bump_slice()))
             }
         }
+    }
+
+    /// Whether two lists have the same steps, without making them.
+    pub(crate) fn lines_up<'a>(&self, arena: &'a Bump, a: &[Node<'a>], b: &[Node<'a>]) -> bool {
+        a.len() == b.len()
+            && a.iter().zip(b).all(|(&a, &b)| match &self.merge {
+                Merge::Atomic => true,
+                Merge::Set => a == b,
+                Merge::Keyed(keys) => keys.iter().all(|key| key.of(arena, a) == key.of(arena, b)),
+            })
     }
 
     pub(crate) fn steps<'a>(&'a self, arena: &'a Bump, items: &[Node<'a>]) -> &'a [Step<'a>] {
         arena.alloc_slice_fill_iter(
             items.iter().enumerate().map(|(index, item)| self.step(arena, *item, index)),
         )
+    }
+}
+
+impl Key {
+    #[inline]
+    fn of<'a>(&self, arena: &'a Bump, item: Node<'a>) -> Option<Node<'a>> {
+        item.member(&self.name).or_else(|| self.default.node(arena))
     }
 }
 

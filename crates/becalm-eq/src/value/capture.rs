@@ -5,7 +5,7 @@ use std::fmt;
 use bumpalo::Bump;
 use serde::{Serialize, ser};
 
-use super::{Entry, Node, Origin, order};
+use super::{Entry, Node, Origin, sorted_entries};
 use crate::{
     error::{Error, Side},
     path::render_field,
@@ -18,6 +18,9 @@ pub(crate) const MAX_BYTES: usize = 256 << 20;
 const MAX_OBJECT_BYTES: usize = 16 << 20;
 /// What a value costs in JSON at the least.
 const VALUE_BYTES: usize = 2;
+/// A generous guess at what a member needs in a whole comparison. Room that stays unused is free.
+const ROOM_PER_MEMBER: usize = 2 << 10;
+const MOST_ROOM: usize = 24 << 20;
 
 #[derive(Debug)]
 enum Problem {
@@ -67,7 +70,8 @@ impl ser::Error for Failure {
     }
 }
 
-type Captured<'a> = Result<Node<'a>, Failure>;
+/// A value is left on the stack, which is quicker than returning it through every layer.
+type Captured = Result<(), Failure>;
 
 pub(crate) struct Capture<'a> {
     arena: &'a Bump,
@@ -75,6 +79,8 @@ pub(crate) struct Capture<'a> {
     skip_status: bool,
     depth: usize,
     budget: usize,
+    /// The name of the value that comes next.
+    key: &'a str,
     /// The members of every container that is still open.
     pending: Vec<Entry<'a>>,
 }
@@ -87,6 +93,7 @@ impl<'a> Capture<'a> {
             skip_status: false,
             depth: 0,
             budget: MAX_OBJECT_BYTES,
+            key: "",
             pending: Vec::with_capacity(64),
         }
     }
@@ -96,15 +103,40 @@ impl<'a> Capture<'a> {
         self
     }
 
-    pub(crate) fn run(mut self, value: &(impl Serialize + ?Sized)) -> Captured<'a> {
-        value.serialize(&mut self)
+    pub(crate) fn run(mut self, value: &(impl Serialize + ?Sized)) -> Result<Node<'a>, Failure> {
+        self.take(value)
     }
 
     #[inline]
-    fn spend(&mut self, bytes: usize) -> Result<(), Failure> {
+    fn take(&mut self, value: &(impl Serialize + ?Sized)) -> Result<Node<'a>, Failure> {
+        value.serialize(&mut *self)?;
+        Ok(self.pending.pop().map_or(Node::Null, |entry| entry.1))
+    }
+
+    #[inline]
+    fn put(&mut self, node: Node<'a>) -> Captured {
+        self.pending.push((self.key, node));
+        Ok(())
+    }
+
+    #[inline]
+    fn spend(&mut self, bytes: usize) -> Captured {
         self.budget =
             self.budget.checked_sub(bytes).ok_or_else(|| Failure::new(Problem::TooLarge))?;
         Ok(())
+    }
+
+    /// Makes room, once, for all that a long container will need. The allocator keeps one large
+    /// block for the next comparison, where it would give a row of doubling ones back to the system.
+    #[inline]
+    fn expect(&mut self, length: Option<usize>) {
+        if let Some(length @ 256..) = length {
+            let room = length.saturating_mul(ROOM_PER_MEMBER).min(MOST_ROOM);
+            self.pending.reserve(room / ROOM_PER_MEMBER);
+            if self.arena.allocated_bytes() < room {
+                drop(bumpalo::collections::Vec::<u8>::with_capacity_in(room, self.arena));
+            }
+        }
     }
 
     #[inline]
@@ -114,7 +146,8 @@ impl<'a> Capture<'a> {
         if self.depth > MAX_DEPTH {
             return Err(Failure::new(Problem::TooDeep));
         }
-        Ok(Open { start: self.pending.len(), capture: self, outer_depth, key: "", variant })
+        let (start, name) = (self.pending.len(), self.key);
+        Ok(Open { capture: self, start, outer_depth, name, variant })
     }
 }
 
@@ -122,76 +155,75 @@ pub(crate) struct Open<'c, 'a> {
     capture: &'c mut Capture<'a>,
     start: usize,
     outer_depth: usize,
-    key: &'a str,
+    /// Its own name in the container around it.
+    name: &'a str,
     /// An enum's variant, whose name wraps the container.
     variant: Option<&'static str>,
 }
 
 impl<'a> Open<'_, 'a> {
     #[inline]
-    fn push(&mut self, key: &'a str, value: &(impl Serialize + ?Sized)) -> Result<(), Failure> {
+    fn push(&mut self, key: &'a str, value: &(impl Serialize + ?Sized)) -> Captured {
         self.capture.spend(VALUE_BYTES)?;
-        let node = value.serialize(&mut *self.capture)?;
-        self.capture.pending.push((key, node));
-        Ok(())
+        self.capture.key = key;
+        value.serialize(&mut *self.capture)
     }
 
     #[inline]
-    fn item(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), Failure> {
+    fn item(&mut self, value: &(impl Serialize + ?Sized)) -> Captured {
         let index = self.capture.pending.len() - self.start;
         self.push("", value).map_err(|failure| failure.inside(|| format!("[{index}]")))
     }
 
     #[inline]
-    fn member(&mut self, key: &'a str, value: &(impl Serialize + ?Sized)) -> Result<(), Failure> {
+    fn member(&mut self, key: &'a str, value: &(impl Serialize + ?Sized)) -> Captured {
         if self.outer_depth == 0 && self.capture.skip_status && key == "status" {
             return Ok(());
         }
         self.push(key, value).map_err(|failure| failure.inside(|| render_field(key)))
     }
 
-    fn end_list(self) -> Captured<'a> {
+    fn end_list(self) -> Captured {
         let Capture { arena, pending, origin, .. } = &*self.capture;
         let items = arena.alloc_slice_fill_iter(pending[self.start..].iter().map(|entry| entry.1));
         let node = Node::List(items, *origin);
-        Ok(self.close(node))
-    }
-
-    fn end_map(self) -> Captured<'a> {
-        let Capture { arena, pending, origin, .. } = &mut *self.capture;
-        let entries = &mut pending[self.start..];
-        let entries = if entries.is_sorted_by(|a, b| order(a.0, b.0).is_lt()) {
-            arena.alloc_slice_copy(entries)
-        } else {
-            // Of two members with one name, the later wins, as in serde_json.
-            entries.sort_by(|a, b| order(a.0, b.0));
-            let mut unique = bumpalo::collections::Vec::with_capacity_in(entries.len(), arena);
-            unique.extend(entries.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last));
-            unique.into_bump_slice_mut()
-        };
-        let node = Node::Map(entries, *origin);
-        Ok(self.close(node))
+        self.close(node)
     }
 
     #[inline]
-    fn close(self, node: Node<'a>) -> Node<'a> {
+    fn end_map(self) -> Captured {
+        let Capture { arena, pending, origin, .. } = &mut *self.capture;
+        // Half of all maps are the empty leaves of managedFields.
+        let node = match &mut pending[self.start..] {
+            [] => Node::Map(&[], *origin),
+            entries => Node::Map(sorted_entries(arena.alloc_slice_copy(entries)), *origin),
+        };
+        self.close(node)
+    }
+
+    #[inline]
+    fn close(self, node: Node<'a>) -> Captured {
         self.capture.pending.truncate(self.start);
         self.capture.depth = self.outer_depth;
-        self.variant.map_or(node, |name| Node::map(self.capture.arena.alloc([(name, node)])))
+        self.capture.key = self.name;
+        match self.variant {
+            None => self.capture.put(node),
+            Some(name) => self.capture.put(Node::map(self.capture.arena.alloc([(name, node)]))),
+        }
     }
 }
 
 macro_rules! widen {
     ($to:ident: $($method:ident $type:ty),*) => {$(
         #[inline]
-        fn $method(self, value: $type) -> Captured<'a> {
+        fn $method(self, value: $type) -> Captured {
             self.$to(value.into())
         }
     )*};
 }
 
 impl<'c, 'a> ser::Serializer for &'c mut Capture<'a> {
-    type Ok = Node<'a>;
+    type Ok = ();
     type Error = Failure;
     type SerializeSeq = Open<'c, 'a>;
     type SerializeTuple = Open<'c, 'a>;
@@ -206,80 +238,71 @@ impl<'c, 'a> ser::Serializer for &'c mut Capture<'a> {
     widen!(serialize_i128: serialize_u64 u64);
 
     #[inline]
-    fn serialize_bool(self, value: bool) -> Captured<'a> {
-        Ok(Node::Bool(value))
+    fn serialize_bool(self, value: bool) -> Captured {
+        self.put(Node::Bool(value))
     }
 
     #[inline]
-    fn serialize_i64(self, value: i64) -> Captured<'a> {
-        Ok(Node::Int(value))
+    fn serialize_i64(self, value: i64) -> Captured {
+        self.put(Node::Int(value))
     }
 
-    fn serialize_i128(self, value: i128) -> Captured<'a> {
-        Ok(i64::try_from(value).map_or(Node::Float(value as f64), Node::Int))
+    fn serialize_i128(self, value: i128) -> Captured {
+        self.put(i64::try_from(value).map_or(Node::Float(value as f64), Node::Int))
     }
 
-    fn serialize_u128(self, value: u128) -> Captured<'a> {
-        Ok(i64::try_from(value).map_or(Node::Float(value as f64), Node::Int))
+    fn serialize_u128(self, value: u128) -> Captured {
+        self.put(i64::try_from(value).map_or(Node::Float(value as f64), Node::Int))
     }
 
-    fn serialize_f32(self, value: f32) -> Captured<'a> {
+    fn serialize_f32(self, value: f32) -> Captured {
         // The server reads the shortest decimal, which widening alone would lengthen.
         self.serialize_f64(value.to_string().parse().unwrap_or(f64::NAN))
     }
 
-    fn serialize_f64(self, value: f64) -> Captured<'a> {
-        Ok(match value {
-            _ if !value.is_finite() => Node::Null,
-            _ if value.fract() == 0.0 && value.abs() < i64::MAX as f64 => Node::Int(value as i64),
-            _ => Node::Float(value),
-        })
+    fn serialize_f64(self, value: f64) -> Captured {
+        self.put(Node::number(value))
     }
 
-    fn serialize_char(self, value: char) -> Captured<'a> {
+    fn serialize_char(self, value: char) -> Captured {
         self.serialize_str(value.encode_utf8(&mut [0; 4]))
     }
 
     #[inline]
-    fn serialize_str(self, value: &str) -> Captured<'a> {
+    fn serialize_str(self, value: &str) -> Captured {
         self.spend(value.len())?;
-        Ok(Node::Str(self.arena.alloc_str(value)))
+        self.put(Node::Str(self.arena.alloc_str(value)))
     }
 
-    fn serialize_bytes(self, value: &[u8]) -> Captured<'a> {
+    fn serialize_bytes(self, value: &[u8]) -> Captured {
         self.collect_seq(value)
     }
 
-    fn serialize_none(self) -> Captured<'a> {
-        Ok(Node::Null)
+    fn serialize_none(self) -> Captured {
+        self.put(Node::Null)
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Captured<'a> {
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Captured {
         value.serialize(self)
     }
 
-    fn serialize_unit(self) -> Captured<'a> {
-        Ok(Node::Null)
+    fn serialize_unit(self) -> Captured {
+        self.put(Node::Null)
     }
 
-    fn serialize_unit_struct(self, _: &'static str) -> Captured<'a> {
-        Ok(Node::Null)
+    fn serialize_unit_struct(self, _: &'static str) -> Captured {
+        self.put(Node::Null)
     }
 
-    fn serialize_unit_variant(
-        self,
-        _: &'static str,
-        _: u32,
-        variant: &'static str,
-    ) -> Captured<'a> {
-        Ok(Node::Str(variant))
+    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Captured {
+        self.put(Node::Str(variant))
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(
         self,
         _: &'static str,
         value: &T,
-    ) -> Captured<'a> {
+    ) -> Captured {
         value.serialize(self)
     }
 
@@ -289,13 +312,15 @@ impl<'c, 'a> ser::Serializer for &'c mut Capture<'a> {
         _: u32,
         variant: &'static str,
         value: &T,
-    ) -> Captured<'a> {
+    ) -> Captured {
         let mut map = self.open(None)?;
         map.member(variant, value)?;
         map.end_map()
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Result<Open<'c, 'a>, Failure> {
+    #[inline]
+    fn serialize_seq(self, length: Option<usize>) -> Result<Open<'c, 'a>, Failure> {
+        self.expect(length);
         self.open(None)
     }
 
@@ -318,7 +343,8 @@ impl<'c, 'a> ser::Serializer for &'c mut Capture<'a> {
     }
 
     #[inline]
-    fn serialize_map(self, _: Option<usize>) -> Result<Open<'c, 'a>, Failure> {
+    fn serialize_map(self, length: Option<usize>) -> Result<Open<'c, 'a>, Failure> {
+        self.expect(length);
         self.open(None)
     }
 
@@ -341,16 +367,16 @@ impl<'c, 'a> ser::Serializer for &'c mut Capture<'a> {
 macro_rules! container {
     ($($trait:ident $method:ident($($key:ident)?) $add:ident $end:ident;)*) => {$(
         impl<'a> ser::$trait for Open<'_, 'a> {
-            type Ok = Node<'a>;
+            type Ok = ();
             type Error = Failure;
 
             #[inline]
-            fn $method<T: Serialize + ?Sized>(&mut self, $($key: &'static str,)? value: &T) -> Result<(), Failure> {
+            fn $method<T: Serialize + ?Sized>(&mut self, $($key: &'static str,)? value: &T) -> Captured {
                 self.$add($($key,)? value)
             }
 
             #[inline]
-            fn end(self) -> Captured<'a> {
+            fn end(self) -> Captured {
                 self.$end()
             }
         }
@@ -367,12 +393,12 @@ container! {
 }
 
 impl<'a> ser::SerializeMap for Open<'_, 'a> {
-    type Ok = Node<'a>;
+    type Ok = ();
     type Error = Failure;
 
     #[inline]
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Failure> {
-        self.key = match key.serialize(&mut *self.capture)? {
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Captured {
+        self.capture.key = match self.capture.take(key)? {
             Node::Str(key) => key,
             key @ (Node::Bool(_) | Node::Int(_) | Node::Float(_)) => {
                 self.capture.arena.alloc_str(&key.to_json().to_string())
@@ -385,12 +411,12 @@ impl<'a> ser::SerializeMap for Open<'_, 'a> {
     }
 
     #[inline]
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Failure> {
-        self.member(self.key, value)
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Captured {
+        self.member(self.capture.key, value)
     }
 
     #[inline]
-    fn end(self) -> Captured<'a> {
+    fn end(self) -> Captured {
         self.end_map()
     }
 }

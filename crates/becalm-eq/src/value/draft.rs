@@ -57,11 +57,9 @@ impl<'a> Draft<'a> {
 
     /// Sets a map to the members of both; those of `over` win.
     pub(crate) fn overlay(&mut self, path: &'a str, under: Node<'a>, over: Node<'a>) {
-        let both: Vec<_> = super::members(under, over)
-            .filter_map(|(key, under, over)| Some((key, over.or(under)?)))
-            .collect();
-        if both != self.get(path).entries() {
-            self.set(path, Node::map(self.arena.alloc_slice_copy(&both)));
+        let both = under.overlaid(self.arena, over);
+        if both.entries() != self.get(path).entries() {
+            self.set(path, both);
         }
     }
 

@@ -5,12 +5,14 @@
 
 mod capture;
 mod draft;
+mod parse;
 
 use std::{cmp::Ordering, ptr};
 
 use bumpalo::Bump;
 pub(crate) use capture::{Capture, MAX_BYTES};
 pub(crate) use draft::Draft;
+pub(crate) use parse::parse;
 use serde_json::Value;
 
 pub(crate) type Entry<'a> = (&'a str, Node<'a>);
@@ -35,10 +37,41 @@ pub(crate) enum Node<'a> {
     Map(&'a [Entry<'a>], Origin),
 }
 
-/// Orders names as `str` does. Most differ in their first byte, which spares the call to `memcmp`.
+/// Orders names as `str` does. Most differ in their first bytes, which spares the call to `memcmp`.
 #[inline]
 pub(crate) fn order(a: &str, b: &str) -> Ordering {
-    a.as_bytes().first().cmp(&b.as_bytes().first()).then_with(|| a.cmp(b))
+    match (a.as_bytes().first_chunk(), b.as_bytes().first_chunk()) {
+        (Some(a), Some(b)) if a != b => u32::from_be_bytes(*a).cmp(&u32::from_be_bytes(*b)),
+        _ if ptr::eq(a, b) => Ordering::Equal,
+        _ => a.cmp(b),
+    }
+}
+
+/// Looks a name up among sorted ones. For a few, comparing lengths beats a binary search.
+#[inline]
+pub(crate) fn find<'s, T>(sorted: &'s [T], name_of: fn(&T) -> &str, name: &str) -> Option<&'s T> {
+    if sorted.len() > 48 {
+        return sorted.get(sorted.binary_search_by(|item| order(name_of(item), name)).ok()?);
+    }
+    sorted.iter().find(|item| {
+        let other = name_of(item);
+        other.len() == name.len() && other.bytes().next() == name.bytes().next() && other == name
+    })
+}
+
+/// Of two members with one name, the later wins, as in serde_json.
+#[inline]
+fn sorted_entries<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
+    if entries.is_sorted_by(|a, b| order(a.0, b.0).is_lt()) {
+        return entries;
+    }
+    entries.sort_by(|a, b| order(a.0, b.0));
+    let mut last = 0;
+    for index in 1..entries.len() {
+        last += usize::from(entries[index].0 != entries[last].0);
+        entries[last] = entries[index];
+    }
+    &entries[..=last]
 }
 
 impl<'a> Node<'a> {
@@ -50,6 +83,14 @@ impl<'a> Node<'a> {
 
     pub(crate) const fn map(sorted: &'a [Entry<'a>]) -> Self {
         Self::Map(sorted, Origin::Fresh)
+    }
+
+    pub(crate) fn number(value: f64) -> Self {
+        match value {
+            _ if !value.is_finite() => Self::Null,
+            _ if value.fract() == 0.0 && value.abs() < i64::MAX as f64 => Self::Int(value as i64),
+            _ => Self::Float(value),
+        }
     }
 
     pub(crate) fn entries(self) -> &'a [Entry<'a>] {
@@ -65,23 +106,24 @@ impl<'a> Node<'a> {
         if let Self::Str(text) = self { text } else { "" }
     }
 
-    fn position(self, key: &str) -> Result<usize, usize> {
-        self.entries().binary_search_by(|(name, _)| order(name, key))
-    }
-
     pub(crate) fn member(self, key: &str) -> Option<Self> {
-        self.position(key).ok().map(|index| self.entries()[index].1)
+        find(self.entries(), |entry| entry.0, key).map(|entry| entry.1)
     }
 
     /// The value at a dotted path, or null.
     pub(crate) fn at(self, path: &str) -> Self {
-        path.split('.').try_fold(self, Self::member).unwrap_or(Self::Null)
+        // On paths this short, `split` takes longer than the lookups.
+        match path.bytes().position(|byte| byte == b'.') {
+            Some(dot) => self.member(&path[..dot]).unwrap_or(Self::Null).at(&path[dot + 1..]),
+            None => self.member(path).unwrap_or(Self::Null),
+        }
     }
 
     /// This map with one member set or removed. Anything but a map counts as an empty one.
     pub(crate) fn with(self, arena: &'a Bump, key: &'a str, value: Option<Self>) -> Self {
         let entries = self.entries();
-        let (before, after) = match (self.position(key), value) {
+        let position = entries.binary_search_by(|(name, _)| order(name, key));
+        let (before, after) = match (position, value) {
             (Ok(index), Some(value)) if entries[index].1.is(value) => return self,
             (Err(_), None) => return self,
             (Ok(index), _) => (&entries[..index], &entries[index + 1..]),
@@ -94,11 +136,23 @@ impl<'a> Node<'a> {
         Self::map(changed.into_bump_slice())
     }
 
+    /// A map with the members of both; those of `over` win.
+    pub(crate) fn overlaid(self, arena: &'a Bump, over: Self) -> Self {
+        let most = self.entries().len() + over.entries().len();
+        let mut both = bumpalo::collections::Vec::with_capacity_in(most, arena);
+        both.extend(
+            members(self, over).filter_map(|(key, under, over)| Some((key, over.or(under)?))),
+        );
+        Self::map(both.into_bump_slice())
+    }
+
     /// Whether these are the same node or equal scalars. Quick, but equal copies may differ.
+    #[inline]
     pub(crate) fn is(self, other: Self) -> bool {
         match (self, other) {
             (Self::List(a, _), Self::List(b, _)) => ptr::eq(a, b),
             (Self::Map(a, _), Self::Map(b, _)) => ptr::eq(a, b),
+            (Self::Str(a), Self::Str(b)) => a == b,
             _ => self == other,
         }
     }
