@@ -1,5 +1,7 @@
 //! Ten times the list items, map keys or managers.
 
+use std::{hint::black_box, io, time::Duration};
+
 use anyhow::{Context, Result, ensure};
 use becalm_eq::compare;
 use becalm_testenv::TestServer;
@@ -18,8 +20,10 @@ use crate::{
     timing,
 };
 
-const SIZES: [usize; 2] = [10_000, 1000];
+const LARGE: usize = 10_000;
+const SMALL: usize = 1000;
 
+#[derive(Clone)]
 struct Case<K> {
     live: K,
     same: K,
@@ -35,31 +39,43 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
         growth("managers", async |size| managers(&client, size).await, report).await?,
     ];
     let worst = worst.into_iter().fold(0.0, f64::max);
-    let measured = "the worst of the six below".into();
+    let measured = "the worst `compare` below, over ten small objects in turn".into();
     report.add(Row::keyed("growth_10x", worst, Target::AtMost(15.0), measured));
     Ok(())
 }
 
-async fn growth<K: Serialize>(
+async fn growth<K: Clone + Serialize>(
     what: &str,
     make: impl AsyncFn(usize) -> Result<Case<K>>,
     report: &mut Report,
 ) -> Result<f64> {
-    let (large, small) = (make(SIZES[0]).await?, make(SIZES[1]).await?);
+    // Both are clones, so that both lie in memory in the same way.
+    let (large, small) = (make(LARGE).await?.clone(), vec![make(SMALL).await?; LARGE / SMALL]);
     let same = |case: &Case<K>| compare(&case.same, &case.live, MANAGER);
     let changed = |case: &Case<K>| compare(&case.changed, &case.live, MANAGER);
-    ensure!(!same(&large)?.needs_apply() && changed(&large)?.changes().len() == SIZES[0]);
-    let mut worst = 0.0;
-    for (state, times) in [
-        ("unchanged", timing::both(|| same(&large), || same(&small))),
-        ("all changed", timing::both(|| changed(&large), || changed(&small))),
-    ] {
-        let (figure, times) = ratio(times);
-        let measured = format!("{} ({times})", number(figure));
+    let visit = |case: &Case<K>| serde_json::to_writer(io::sink(), &(&case.same, &case.live));
+    ensure!(!same(&large)?.needs_apply() && changed(&large)?.changes().len() == LARGE);
+
+    let mut row = |state: &str, [in_turn, alone]: [[Duration; 2]; 2]| {
+        let ((figure, times), (alone, _)) = (ratio(in_turn), ratio(alone));
+        let measured = format!("{} ({times}); over one object, {}", number(figure), number(alone));
         report.add(Row::other(format!("growth, {what}, {state}"), measured));
-        worst = figure.max(worst);
-    }
-    Ok(worst)
+        figure
+    };
+    let unchanged = row("unchanged", time(same, &large, &small));
+    let all_changed = row("all changed", time(changed, &large, &small));
+    row("only visited", time(visit, &large, &small));
+    Ok(unchanged.max(all_changed))
+}
+
+/// Against small cases in turn, which are as much memory as the large one, and against one alone,
+/// which stays in the processor's cache where the large one cannot.
+fn time<C, T>(work: impl Fn(&C) -> T, large: &C, small: &[C]) -> [[Duration; 2]; 2] {
+    [small, &small[..1]].map(|small| {
+        let each = || small.iter().for_each(|case| drop(black_box(work(case))));
+        let [large, all_small] = timing::both(|| work(large), each);
+        [large, all_small / small.len() as u32]
+    })
 }
 
 async fn list_items(client: &Client, size: usize) -> Result<Case<Deployment>> {

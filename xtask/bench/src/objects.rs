@@ -56,7 +56,12 @@ pub(crate) fn deployment(name: &str) -> Result<Deployment> {
     let sidecar = json!({
         "name": "exporter", "image": "images.example/shop/exporter:0.9.0",
         "ports": [{"name": "metrics", "containerPort": 9100}],
-        "env": [{"name": "TARGET", "value": "127.0.0.1:8080"}],
+        "env": [
+            {"name": "TARGET", "value": "127.0.0.1:8080"},
+            {"name": "NAMESPACE", "valueFrom": from_field("metadata.namespace")},
+        ],
+        "readinessProbe": {"tcpSocket": {"port": "metrics"}},
+        "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}],
         "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
         "securityContext": locked,
     });

@@ -24,8 +24,8 @@ use crate::{
 };
 
 pub(crate) const OBJECTS: usize = 10_000;
-const RESTARTS: usize = 5;
-const APPLIES_TIMED: usize = 1001;
+const RESTARTS: usize = 11;
+const APPLIES_PER_RESTART: usize = 101;
 
 pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<()> {
     let api = Api::default_namespaced(server.client());
@@ -36,24 +36,25 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
     };
     let pairs: Vec<_> = stream::iter(0..OBJECTS).map(create).buffered(8).try_collect().await?;
 
-    let (user, mut times, mut most_requests) = (server.superuser("operator").await?, vec![], 0);
-    for _ in 0..RESTARTS {
+    let (user, mut most_requests) = (server.superuser("operator").await?, 0);
+    let (mut resyncs, mut applies) = (Vec::new(), Vec::new());
+    for sample in pairs.chunks(APPLIES_PER_RESTART).take(RESTARTS) {
         let applier = Applier::new(user.client(), MANAGER, Conflicts::Force);
         let (audit, began) = (server.audit(), Instant::now());
         for (desired, live) in &pairs {
             let applied = applier.apply(desired).cached(live.clone()).await?;
             ensure!(*applied.outcome() == Outcome::Unchanged);
         }
-        times.push(began.elapsed());
+        resyncs.push(began.elapsed());
         most_requests = audit.requests().await?.user(user.name()).len().max(most_requests);
+        let send = async |index: usize| apply(&api, &sample[index].0).await;
+        applies.push(timing::request(sample.len(), send).await?);
     }
-    let resync = timing::median(times);
+    let resync = timing::median(resyncs);
     let measured = format!("{OBJECTS} Deployments in {}", time(resync));
     report.add(Row::keyed("resync_requests", most_requests as f64, Target::AtMost(0.0), measured));
 
-    let one_apply =
-        timing::request(APPLIES_TIMED, async |index| apply(&api, &pairs[index].0).await);
-    let (figure, times) = ratio([one_apply.await?, resync / OBJECTS as u32]);
+    let (figure, times) = ratio([timing::median(applies), resync / OBJECTS as u32]);
     report.add(Row::keyed("apply_all_vs_resync", figure, Target::AtLeast(100.0), times));
 
     let bytes = weigh(&user, &pairs)?;
