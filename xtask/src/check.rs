@@ -44,9 +44,7 @@ pub(crate) fn run() -> Result<()> {
 
 fn cargo(arguments: &str) -> Command {
     eprintln!("cargo {arguments}");
-    let mut command = shell::cargo(shell::root(), "--quiet --locked");
-    command.args(arguments.split_whitespace());
-    command
+    shell::cargo(shell::root(), &arguments.replacen(' ', " --quiet --locked ", 1))
 }
 
 /// None, then each alone. `default` is one of them.

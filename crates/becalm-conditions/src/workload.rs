@@ -21,16 +21,20 @@ const DEGRADED: &str = "Degraded";
 /// The workloads' condition structs are alike, but share no trait.
 macro_rules! reading {
     ($status:expr, $type_:expr) => {
-        $status.conditions.iter().flatten().find(|found| found.type_ == $type_).map(|found| {
-            Reading {
+        $status.conditions.iter().flatten().find(|found| text(&found.type_) == $type_).map(
+            |found| Reading {
                 type_: $type_.into(),
-                status: Status::read(&found.status),
+                status: Status::read(text(&found.status)),
                 reason: found.reason.clone().unwrap_or_default(),
                 message: found.message.clone().unwrap_or_default(),
                 since: found.last_transition_time.as_ref().map(|time| time.0),
-            }
-        })
+            },
+        )
     };
+}
+
+fn text<'a>(field: impl Into<Option<&'a String>>) -> &'a str {
+    field.into().map_or("", String::as_str)
 }
 
 fn holds(reading: &Reading) -> bool {
