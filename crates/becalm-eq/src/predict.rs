@@ -13,7 +13,7 @@ use crate::{
     settle::{Overgrown, Settler},
     tables::Go,
     validate::Validator,
-    value::{Draft, MAX_BYTES, Node},
+    value::{Capture, Draft, MAX_BYTES, Node, Origin},
 };
 
 /// The metadata that the server keeps, whatever is sent.
@@ -248,6 +248,12 @@ impl<'a> Pair<'a> {
         let is_item = change.path.ends_with(']') && !change.path.ends_with("\"]");
         let may_be_defaulted = match change.kind {
             ChangeKind::Removed => !is_item,
+            // An embedded resource's metadata goes through Go, which drops what is empty.
+            ChangeKind::Added if change.path.contains(".metadata.") => {
+                Capture::new(self.arena, Origin::Fresh)
+                    .run(&change.wanted())
+                    .is_ok_and(Node::is_zero)
+            }
             _ => change.wanted().is_some_and(serde_json::Value::is_null),
         };
         !is_within(&change.path, "metadata")

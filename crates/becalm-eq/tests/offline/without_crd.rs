@@ -28,3 +28,14 @@ fn managed_fields_settle_what_they_can() {
         assert_eq!(compare(&gadget(spec), &live, "us").unwrap().verdict(), verdict, "{edit}");
     }
 }
+
+#[test]
+fn what_an_embedded_resource_may_drop_is_no_drift() {
+    let with = |metadata| gadget(json!({"template": {"metadata": metadata}}));
+    let fields = json!({"f:spec": {"f:template": {"f:metadata": {"f:name": {}, "f:labels": {}}}}});
+    let live = stored(with(json!({"name": "a"})), &[("us", fields)]);
+    for (labels, verdict) in [(json!({}), Verdict::Unknown), (json!({"a": "b"}), Verdict::Drift)] {
+        let desired = with(json!({"name": "a", "labels": labels}));
+        assert_eq!(compare(&desired, &live, "us").unwrap().verdict(), verdict);
+    }
+}
