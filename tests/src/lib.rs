@@ -25,3 +25,9 @@ pub async fn eventually<T>(
     }
     bail!("timed out waiting until {what}")
 }
+
+/// Runs the examples of the README and the docs.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/from-go.md")]
+struct Manual;
