@@ -39,7 +39,7 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
         growth("managers", async |size| managers(&client, size).await, report).await?,
     ];
     let worst = worst.into_iter().fold(0.0, f64::max);
-    let measured = "the worst `compare` below, over ten small objects in turn".into();
+    let measured = "the worst `compare` below".into();
     report.add(Row::keyed("growth_10x", worst, Target::AtMost(15.0), measured));
     Ok(())
 }
@@ -56,9 +56,10 @@ async fn growth<K: Clone + Serialize>(
     let visit = |case: &Case<K>| serde_json::to_writer(io::sink(), &(&case.same, &case.live));
     ensure!(!same(&large)?.needs_apply() && changed(&large)?.changes().len() == LARGE);
 
-    let mut row = |state: &str, [in_turn, alone]: [[Duration; 2]; 2]| {
-        let ((figure, times), (alone, _)) = (ratio(in_turn), ratio(alone));
-        let measured = format!("{} ({times}); over one object, {}", number(figure), number(alone));
+    let mut row = |state: &str, [alone, in_turn]: [[Duration; 2]; 2]| {
+        let ((figure, times), (in_turn, _)) = (ratio(alone), ratio(in_turn));
+        let measured =
+            format!("{} ({times}); at equal memory, {}", number(figure), number(in_turn));
         report.add(Row::other(format!("growth, {what}, {state}"), measured));
         figure
     };
@@ -68,10 +69,10 @@ async fn growth<K: Clone + Serialize>(
     Ok(unchanged.max(all_changed))
 }
 
-/// Against small cases in turn, which are as much memory as the large one, and against one alone,
-/// which stays in the processor's cache where the large one cannot.
+/// Against one small case, which is the figure. Then against ten in turn, which are as much memory
+/// as the large one: the gap between the two is the share of the processor's cache.
 fn time<C, T>(work: impl Fn(&C) -> T, large: &C, small: &[C]) -> [[Duration; 2]; 2] {
-    [small, &small[..1]].map(|small| {
+    [&small[..1], small].map(|small| {
         let each = || small.iter().for_each(|case| drop(black_box(work(case))));
         let [large, all_small] = timing::both(|| work(large), each);
         [large, all_small / small.len() as u32]
