@@ -1,6 +1,7 @@
 //! becalm-apply.
 
 mod caching;
+mod gates;
 mod observing;
 mod quiet;
 mod recreating;

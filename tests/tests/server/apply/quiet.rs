@@ -24,7 +24,7 @@ async fn rests_and_repairs(stage: &Stage<'_>, object: Value) {
     assert_eq!(stage.causes(), [US, "editor", "someone"], "{object}");
 }
 
-async fn rests(stage: &Stage<'_>, object: &Value) {
+pub(super) async fn rests(stage: &Stage<'_>, object: &Value) {
     let live = stage.live(object).await;
     let touched = json!({"metadata": {"annotations": {"theirs": fastrand::u64(..).to_string()}}});
     stage.requests().await;

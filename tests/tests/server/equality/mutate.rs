@@ -7,6 +7,14 @@ use serde_json::{Value, json};
 const QUANTITIES: [&str; 10] =
     ["0.5", "1500m", "1.5Gi", "2048Ki", "1e3", "0.0001", "+2", "1000M", "1.500", "0.1Mi"];
 
+/// Fields that 1.34 keeps and 1.33 drops, where `compare` is known to see a drift that is none.
+const GATED_IN_1_33: [(&str, &str); 4] = [
+    ("io.k8s.api.core.v1.PodSpec", "resourceClaims"),
+    ("io.k8s.api.core.v1.PodSpec", "resources"),
+    ("io.k8s.api.core.v1.ResourceRequirements", "claims"),
+    ("io.k8s.api.core.v1.PersistentVolumeClaimSpec", "volumeAttributesClassName"),
+];
+
 pub(super) struct Mutator {
     root: Value,
     named: Value,
@@ -28,7 +36,16 @@ impl Mutator {
         }
         let version = object["apiVersion"].as_str().unwrap();
         let prefix = if version.contains('/') { "apis" } else { "api" };
-        let named = cluster.get_path(&format!("/openapi/v3/{prefix}/{version}")).await.unwrap()["components"]["schemas"].take();
+        let mut named = cluster.get_path(&format!("/openapi/v3/{prefix}/{version}")).await.unwrap()
+            ["components"]["schemas"]
+            .take();
+        if cluster.get_path("/version").await.unwrap()["minor"] == "33" {
+            for (name, field) in GATED_IN_1_33 {
+                named
+                    .get_mut(name)
+                    .and_then(|schema| schema["properties"].as_object_mut()?.remove(field));
+            }
+        }
         let is_root = |schema: &&Value| {
             schema["x-kubernetes-group-version-kind"][0]["kind"] == object["kind"]
         };

@@ -1,0 +1,41 @@
+//! Servers whose feature gates are not those that becalm-eq's tables assume.
+
+use becalm_apply::Outcome;
+use becalm_eq::{Verdict, compare};
+use becalm_testenv::TestServer;
+use becalm_tests::judge;
+use serde_json::{Value, json};
+
+use super::{Stage, US, changed, quiet::rests};
+use crate::deployment;
+
+/// Adds fields to a Deployment's pods. Gives becalm's verdict and the server's, before the apply and
+/// after it, and checks that the applier then rests.
+async fn add_to_pod(server: &TestServer, fields: Value) -> [(Verdict, Verdict); 2] {
+    let stage = Stage::on(server).await;
+    let plain = deployment(&stage.namespace, json!({}));
+    let gated = changed(plain.clone(), json!({"spec": {"template": {"spec": fields}}}));
+    let verdicts = async || {
+        let ruling = judge::apply(&stage.cluster, &gated, US).await.unwrap();
+        (compare(&gated, &ruling.live, US).unwrap().verdict(), ruling.verdict)
+    };
+    assert_eq!(stage.apply(&plain).await.unwrap(), Outcome::Created);
+    let before = verdicts().await;
+    stage.apply(&gated).await.unwrap();
+    rests(&stage, &gated).await;
+    [before, verdicts().await]
+}
+
+#[tokio::test]
+async fn a_field_is_applied_once_whichever_way_its_gate_differs() {
+    use Verdict::{Drift, OwnershipOnly, Same};
+
+    let gates = "--feature-gates=PodLevelResources=false,ImageVolume=true";
+    let server = TestServer::builder().api_server_flag(gates).start().await.unwrap();
+
+    let dropped = json!({"resources": {"limits": {"cpu": "1"}}});
+    assert_eq!(add_to_pod(&server, dropped).await, [(Drift, OwnershipOnly), (Drift, Same)]);
+
+    let kept = json!({"volumes": [{"name": "model", "image": {"reference": "model:1"}}]});
+    assert_eq!(add_to_pod(&server, kept).await, [(OwnershipOnly, Drift), (Same, Same)]);
+}
