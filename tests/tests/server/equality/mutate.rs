@@ -8,11 +8,12 @@ const QUANTITIES: [&str; 10] =
     ["0.5", "1500m", "1.5Gi", "2048Ki", "1e3", "0.0001", "+2", "1000M", "1.500", "0.1Mi"];
 
 /// Fields that 1.34 keeps and 1.33 drops, where `compare` is known to see a drift that is none.
-const GATED_IN_1_33: [(&str, &str); 4] = [
+const GATED_IN_1_33: [(&str, &str); 5] = [
     ("io.k8s.api.core.v1.PodSpec", "resourceClaims"),
     ("io.k8s.api.core.v1.PodSpec", "resources"),
     ("io.k8s.api.core.v1.ResourceRequirements", "claims"),
     ("io.k8s.api.core.v1.PersistentVolumeClaimSpec", "volumeAttributesClassName"),
+    ("io.k8s.api.core.v1.PersistentVolumeSpec", "volumeAttributesClassName"),
 ];
 
 pub(super) struct Mutator {
