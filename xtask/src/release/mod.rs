@@ -41,9 +41,11 @@ impl Release {
         let clone = tempfile::tempdir()?;
         git(root, &["clone", "--quiet", ".", &clone.path().to_string_lossy()])?;
         set_version(clone.path(), &members, version)?;
+        // A fresh one: in a target folder that it has seen, cargo reuses the last try's packages.
+        let target = clone.path().join("target");
         let cargo = |arguments: &str| {
             let mut command = shell::cargo(clone.path(), arguments);
-            command.env("CARGO_TARGET_DIR", root.join("target"));
+            command.env("CARGO_TARGET_DIR", &target);
             command
         };
         shell::run(&mut cargo("update --workspace"))?;
@@ -53,6 +55,12 @@ impl Release {
         }
         // Cargo puts them in dependency order, and builds each against the packages of the others.
         shell::run(cargo("package --allow-dirty").args(members::select(&members)))?;
+        let packages = root.join("target/package");
+        fs::create_dir_all(&packages)?;
+        for Member { name, .. } in &members {
+            let file = format!("{name}-{version}.crate");
+            fs::copy(target.join("package").join(&file), packages.join(file))?;
+        }
         if self.dry_run {
             println!("{version} is ready to release. The packages are in target/package.");
             return Ok(());

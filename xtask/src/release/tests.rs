@@ -80,6 +80,16 @@ fn a_dry_run_changes_nothing_and_a_release_commits_and_tags() {
 }
 
 #[test]
+fn a_second_try_is_verified_against_the_new_packages() {
+    let folder = repository("pub use becalm_base::Base;");
+    release(&folder, "0.2.0", true).unwrap();
+    fs::write(folder.path().join("base/src/lib.rs"), "pub struct Newer;").unwrap();
+    fs::write(folder.path().join("above/src/lib.rs"), "pub use becalm_base::Newer;").unwrap();
+    git(folder.path(), &["commit", "--all", "--message", "Rename"]).unwrap();
+    release(&folder, "0.2.0", true).unwrap();
+}
+
+#[test]
 fn a_refused_release_changes_nothing() {
     let folder = repository("pub use becalm_base::Missing;");
     let refusal = |version| release(&folder, version, false).unwrap_err().to_string();
