@@ -35,10 +35,11 @@ impl<'a> Managers<'a> {
         match live.at("metadata.managedFields") {
             Node::Null => Ok(Self(Vec::new())),
             Node::List(entries, _) => {
-                let parse = |(index, entry): (usize, &Node<'a>)| {
-                    manager(arena, *entry, &at.then(Step::Index(index)))
-                };
-                entries.iter().enumerate().map(parse).collect::<Result<_, _>>().map(Self)
+                let mut managers = Vec::with_capacity(entries.len());
+                for (index, &entry) in entries.iter().enumerate() {
+                    managers.push(manager(arena, entry, &at.then(Step::Index(index)))?);
+                }
+                Ok(Self(managers))
             }
             _ => Err(malformed(&at, "must be a list")),
         }
