@@ -30,6 +30,6 @@ pub(crate) fn published(workspace: &Path) -> Result<Vec<Member>> {
 }
 
 /// The arguments that make Cargo work on these.
-pub(crate) fn select<'a>(members: impl IntoIterator<Item = &'a Member>) -> Vec<String> {
-    members.into_iter().map(|member| format!("--package={}", member.name)).collect()
+pub(crate) fn select(members: &[Member]) -> Vec<String> {
+    members.iter().map(|member| format!("--package={}", member.name)).collect()
 }

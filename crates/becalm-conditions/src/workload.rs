@@ -33,6 +33,7 @@ macro_rules! reading {
     };
 }
 
+/// A condition's type and status are optional in newer versions of k8s-openapi.
 fn text<'a>(field: impl Into<Option<&'a String>>) -> &'a str {
     field.into().map_or("", String::as_str)
 }

@@ -18,9 +18,10 @@ pub(crate) struct Merger<'s, 'a> {
 impl<'a> Merger<'_, 'a> {
     /// Returns `live` itself wherever nothing changes.
     pub(crate) fn merge(&mut self, live: Node<'a>, desired: Node<'a>, ty: &'a Type) -> Node<'a> {
-        let is_whole = !matches!(desired, Node::Map(..) | Node::List(..) | Node::Null)
-            || ty.of(desired).is_atomic();
-        match ty.of(desired) {
+        let shape = ty.of(desired);
+        let is_whole =
+            !matches!(desired, Node::Map(..) | Node::List(..) | Node::Null) || shape.is_atomic();
+        match shape {
             // So null, `{}` and `[]` leave a container alone that is not atomic.
             Type::Object(object) if !is_whole && !live.entries().is_empty() => {
                 self.object(live, desired, object)
