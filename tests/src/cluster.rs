@@ -121,7 +121,12 @@ impl Cluster {
     pub async fn delete(&self, object: &Value) -> Result<Value> {
         let options =
             serde_json::json!({"propagationPolicy": "Background", "gracePeriodSeconds": 0});
-        self.send("DELETE", object, "", JSON, &options).await
+        self.delete_with(object, &options).await
+    }
+
+    /// Deletes with these `DeleteOptions`.
+    pub async fn delete_with(&self, object: &Value, options: &Value) -> Result<Value> {
+        self.send("DELETE", object, "", JSON, options).await
     }
 
     async fn send(

@@ -7,7 +7,7 @@ use std::{
     io::{self, BufRead, BufReader, Seek, SeekFrom},
     path::PathBuf,
     slice,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use serde::Deserialize;
@@ -21,10 +21,28 @@ pub(crate) const POLICY: &str = r#"{
   "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}]
 }"#;
 
+pub(crate) const SCHEDULER: &str = "system:kube-scheduler";
+pub(crate) const CONTROLLERS: &str = "system:kube-controller-manager";
+pub(crate) const COLLECTOR: &str = "system:garbage-collector";
+pub(crate) const KUBELET: &str = "system:fake-kubelet";
+const CONTROL_PLANE: [&str; 4] = [SCHEDULER, CONTROLLERS, COLLECTOR, KUBELET];
+
 /// How long to wait for the answers to requests that the log shows as under way.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 
 /// A place in the audit log.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let server = becalm_testenv::TestServer::start().await?;
+/// let audit = server.audit();
+/// server.namespace().await?;
+///
+/// let writes = audit.requests().await?.user("admin").writes();
+/// assert_eq!(writes.resource("namespaces").len(), 1, "{writes}");
+/// assert!(writes.iter().all(|request| request.code() == Some(201)));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Audit {
     log: PathBuf,
@@ -42,6 +60,18 @@ impl Audit {
     /// If the log cannot be read.
     pub async fn requests(&self) -> Result<Requests, Error> {
         self.read().await.map_err(Error::io(&self.log))
+    }
+
+    /// Runs `code` twice, in different seconds of the clock, and returns the writes meanwhile.
+    pub(crate) async fn writes_around<F: Future<Output = ()>>(
+        self,
+        mut code: impl FnMut() -> F,
+    ) -> Requests {
+        code().await;
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        sleep(Duration::from_millis(1010 - u64::from(now.subsec_millis()))).await;
+        code().await;
+        self.requests().await.unwrap_or_else(|error| panic!("{error:?}")).writes()
     }
 
     /// A request is logged on arrival, and again with its answer, which its sender may see first.
@@ -205,6 +235,11 @@ impl Requests {
     /// Those in this namespace.
     pub fn namespace(&self, namespace: &str) -> Self {
         self.filter(|request| request.namespace() == Some(namespace))
+    }
+
+    /// Those that do not come from the controllers, the scheduler or the stand-in kubelet.
+    pub fn without_control_plane(&self) -> Self {
+        self.filter(|request| !CONTROL_PLANE.contains(&request.user()))
     }
 
     /// The [writes](Request::is_write).

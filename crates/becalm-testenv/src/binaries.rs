@@ -3,90 +3,16 @@
 use std::{
     env,
     path::{Path, PathBuf},
+    process::Command,
 };
 
-use crate::Error;
+use crate::{Error, Program, installable_versions, packages::DEFAULT_KUBERNETES};
 
-const DEFAULT_KUBERNETES: &str = "1.34";
 /// The one platform whose checksums have been verified.
 const CAN_INSTALL_HERE: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
 
-/// A program that this crate can find or install.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Program {
-    /// `etcd`
-    Etcd,
-    /// `kube-apiserver`
-    ApiServer,
-    /// `kube-scheduler`
-    Scheduler,
-    /// `kubectl`
-    Kubectl,
-    /// `kubectl-convert`
-    KubectlConvert,
-}
-
-/// A conda-forge package for linux-64.
-#[derive(Clone, Copy)]
-pub(crate) struct Package<'a> {
-    pub(crate) file: &'a str,
-    pub(crate) sha256: &'a str,
-}
-
-impl Program {
-    #[cfg(feature = "install")]
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Etcd, Self::ApiServer, Self::Scheduler, Self::Kubectl, Self::KubectlConvert];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Etcd => "etcd",
-            Self::ApiServer => "kube-apiserver",
-            Self::Scheduler => "kube-scheduler",
-            Self::Kubectl => "kubectl",
-            Self::KubectlConvert => "kubectl-convert",
-        }
-    }
-
-    fn package(self, kubernetes: &str) -> Option<Package<'static>> {
-        let (file, sha256) = match (self, kubernetes) {
-            (Self::Etcd, _) => (
-                "etcd-3.4.16-ha8f183a_0.tar.bz2",
-                "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
-            ),
-            (Self::ApiServer | Self::Scheduler, "1.34") => (
-                "kubernetes-server-1.34.3-h6950dcc_0.conda",
-                "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-            ),
-            (Self::ApiServer | Self::Scheduler, "1.33") => (
-                "kubernetes-server-1.33.4-hc050d84_0.conda",
-                "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9",
-            ),
-            (Self::Kubectl | Self::KubectlConvert, "1.34") => (
-                "kubernetes-client-1.34.3-h6950dcc_0.conda",
-                "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
-            ),
-            (Self::Kubectl | Self::KubectlConvert, "1.33") => (
-                "kubernetes-client-1.33.4-hc050d84_0.conda",
-                "70e226ee1a834aa3d9d7010cdeebc5f51f52b0c370fb34e62a8ff1c8b4af32a1",
-            ),
-            _ => return None,
-        };
-        Some(Package { file, sha256 })
-    }
-}
-
-impl Package<'_> {
-    /// Where the package's programs are once it is installed.
-    pub(crate) fn folder(self, cache: &Path) -> PathBuf {
-        let stem = self.file.trim_end_matches(".conda").trim_end_matches(".tar.bz2");
-        cache.join(format!("{stem}-{}", self.sha256.get(..12).unwrap_or_default()))
-    }
-}
-
 /// Returns the path of a program, looking where [`TestServer::start`](crate::TestServer::start)
-/// does. It blocks while it installs.
+/// does. It blocks while it installs. [`Program`] has an example.
 ///
 /// # Errors
 /// If the program is missing and cannot be installed.
@@ -95,7 +21,7 @@ pub fn locate(program: Program) -> Result<PathBuf, Error> {
 }
 
 /// Where to look. What is unset comes from the environment.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Sources {
     pub(crate) folder: Option<PathBuf>,
     pub(crate) kubernetes: Option<String>,
@@ -103,37 +29,74 @@ pub(crate) struct Sources {
 
 impl Sources {
     pub(crate) fn locate(&self, program: Program) -> Result<PathBuf, Error> {
-        let name = program.name();
-        let missing = |reason: String| Error::Missing { program: name, reason };
         let supplied =
             self.folder.clone().or_else(|| variable("KUBEBUILDER_ASSETS").map(Into::into));
-        if let Some(path) = supplied.map(|folder| folder.join(name)).filter(|path| path.is_file()) {
-            return Ok(path);
+        let asked = self.kubernetes.clone().or_else(|| variable("BECALM_KUBERNETES"));
+        let asked = asked.as_deref().unwrap_or(DEFAULT_KUBERNETES);
+        let Some(folder) = supplied else { return cached(program, asked) };
+        let unusable = |problem: String| Error::Supplied { folder: folder.clone(), problem };
+        if !folder.is_dir() {
+            return Err(unusable("there is no such folder".into()));
+        }
+        let (name, path) = (program.name(), folder.join(program.name()));
+        if !matches!(program, Program::Scheduler | Program::ControllerManager) {
+            return if path.is_file() { Ok(path) } else { cached(program, asked) };
         }
 
-        let kubernetes = self.kubernetes.clone().or_else(|| variable("BECALM_KUBERNETES"));
-        let kubernetes = kubernetes.as_deref().unwrap_or(DEFAULT_KUBERNETES);
-        let package = program.package(kubernetes).ok_or_else(|| {
-            missing(format!("only Kubernetes 1.33 and 1.34 can be installed, not {kubernetes}"))
-        })?;
-        if !CAN_INSTALL_HERE {
-            return Err(missing("it can be installed only on x86-64 Linux".into()));
-        }
-        let cache = variable("BECALM_CACHE")
-            .map(PathBuf::from)
-            .or_else(|| Some(dirs::cache_dir()?.join("becalm")))
-            .ok_or_else(|| missing("there is no cache folder (set BECALM_CACHE)".into()))?;
-        let path = package.folder(&cache).join(name);
-        #[cfg(feature = "install")]
-        if !path.is_file() {
-            crate::install::install(package, &cache, crate::install::download)?;
-        }
+        // These two must be of the API server's own version, wherever that comes from.
+        let server = version_of(&self.locate(Program::ApiServer)?)?;
         if path.is_file() {
-            Ok(path)
-        } else {
-            Err(missing("becalm-testenv's `install` feature, which downloads it, is off".into()))
+            let found = version_of(&path)?;
+            let problem = format!("its {name} is {found}, but kube-apiserver is {server}");
+            return if found == server { Ok(path) } else { Err(unusable(problem)) };
         }
+        cached(program, &server).map_err(|error| match error {
+            Error::Missing { reason, .. } => {
+                unusable(format!("it has no {name}, and {reason}; add that of Kubernetes {server}"))
+            }
+            other => other,
+        })
     }
+}
+
+/// The program from the cache, installed first if need be.
+fn cached(program: Program, kubernetes: &str) -> Result<PathBuf, Error> {
+    let missing = |reason: String| Error::Missing { program: program.name(), reason };
+    let package = program.package(kubernetes).ok_or_else(|| {
+        let known = installable_versions().collect::<Vec<_>>().join(", ");
+        missing(format!("only Kubernetes {known} can be installed, not {kubernetes}"))
+    })?;
+    if !CAN_INSTALL_HERE {
+        return Err(missing("it can be installed only on x86-64 Linux".into()));
+    }
+    let cache = variable("BECALM_CACHE")
+        .map(PathBuf::from)
+        .or_else(|| Some(dirs::cache_dir()?.join("becalm")))
+        .ok_or_else(|| missing("there is no cache folder (set BECALM_CACHE)".into()))?;
+    let path = package.folder(&cache).join(program.name());
+    #[cfg(feature = "install")]
+    if !path.is_file() {
+        crate::install::install(package, program, &cache, crate::install::download)?;
+    }
+    if path.is_file() {
+        Ok(path)
+    } else {
+        Err(missing("becalm-testenv's `install` feature, which downloads it, is off".into()))
+    }
+}
+
+/// The major and minor version that a Kubernetes program prints, such as `1.34`.
+fn version_of(binary: &Path) -> Result<String, Error> {
+    let output = Command::new(binary).arg("--version").output().map_err(Error::io(binary))?;
+    let minor = minor_in(&String::from_utf8_lossy(&output.stdout));
+    minor.map(|minor| format!("1.{minor}")).ok_or_else(|| {
+        Error::io(binary)(std::io::Error::other("`--version` prints no version of Kubernetes"))
+    })
+}
+
+/// The minor version in a text such as `Kubernetes v1.34.3-eks-1`.
+pub(crate) fn minor_in(text: &str) -> Option<u32> {
+    text.split_once("v1.")?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 fn variable(name: &str) -> Option<String> {

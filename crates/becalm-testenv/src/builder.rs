@@ -1,14 +1,39 @@
-use std::path::PathBuf;
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+};
 
-use crate::{Error, TestServer, binaries::Sources, launch};
+use tokio::sync::OnceCell;
 
-/// The options of a [`TestServer`].
-#[derive(Clone, Debug, Default)]
+use crate::{Error, TestServer, binaries::Sources, kubelet, plane::Plane};
+
+const DEFAULT_NODES: usize = 3;
+
+/// The options of a [`TestServer`]. By default it is etcd and kube-apiserver alone.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let cluster = becalm_testenv::TestServer::builder()
+///     .with_controllers()
+///     .with_fake_kubelet()
+///     .with_service_accounts()
+///     .shared()
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Builder {
     pub(crate) sources: Sources,
     pub(crate) scheduler: bool,
     pub(crate) webhooks: bool,
+    pub(crate) service_accounts: bool,
+    pub(crate) dual_stack: bool,
+    pub(crate) kubelet: bool,
+    nodes: Option<usize>,
+    pub(crate) controllers: Vec<String>,
+    pub(crate) gates: BTreeMap<String, bool>,
     pub(crate) flags: Vec<String>,
 }
 
@@ -19,16 +44,66 @@ impl Builder {
         self
     }
 
-    /// The version to take from the cache or install: `"1.33"` or `"1.34"`. The default is
-    /// `BECALM_KUBERNETES`, or else 1.34. Binaries that you supply win over it.
+    /// The version to take from the cache or install: one of
+    /// [`installable_versions`](crate::installable_versions). The default is `BECALM_KUBERNETES`, or
+    /// else 1.34. Binaries that you supply win over it; [`TestServer::version`] tells what runs.
     pub fn kubernetes(mut self, version: impl Into<String>) -> Self {
         self.sources.kubernetes = Some(version.into());
         self
     }
 
-    /// Also starts kube-scheduler. It binds pods to the Node objects that the test creates.
+    /// Also starts kube-scheduler. It binds pods to the stand-in kubelet's nodes, or to the Node
+    /// objects that the test creates.
     pub fn with_scheduler(mut self) -> Self {
         self.scheduler = true;
+        self
+    }
+
+    /// Also starts kube-controller-manager: garbage collection, namespace deletion, workloads, Jobs
+    /// and the rest. The controllers that bind, attach and resize volumes stay off, and so does the
+    /// one that waits for nodes' heartbeats.
+    pub fn with_controllers(self) -> Self {
+        self.with_only_controllers(["*"])
+    }
+
+    /// Starts just these controllers, named as `kube-controller-manager --controllers` names them.
+    ///
+    /// ```
+    /// let options = becalm_testenv::TestServer::builder()
+    ///     .with_only_controllers(["garbage-collector-controller", "namespace-controller"]);
+    /// ```
+    pub fn with_only_controllers(
+        mut self,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.controllers = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Stands in for three nodes and their storage, so that pods get ready and claims bind. No
+    /// container runs. [`Kubelet`](crate::Kubelet) says what happens, and how to change it.
+    pub fn with_fake_kubelet(mut self) -> Self {
+        self.kubelet = true;
+        self
+    }
+
+    /// As [`with_fake_kubelet`](Self::with_fake_kubelet), with this many nodes.
+    pub fn with_fake_nodes(mut self, count: usize) -> Self {
+        self.nodes = Some(count);
+        self.with_fake_kubelet()
+    }
+
+    /// Admits pods as a real cluster does: each gets a ServiceAccount, its token volume and its pull
+    /// secrets. It also starts the controllers that give each namespace its default account and
+    /// `kube-root-ca.crt`.
+    pub fn with_service_accounts(mut self) -> Self {
+        self.service_accounts = true;
+        self
+    }
+
+    /// Gives Services an IPv6 range beside the IPv4 one.
+    pub fn with_dual_stack(mut self) -> Self {
+        self.dual_stack = true;
         self
     }
 
@@ -39,7 +114,19 @@ impl Builder {
         self
     }
 
-    /// Adds a kube-apiserver flag, such as `--feature-gates=ImageVolume=true`.
+    /// Turns a feature gate on, in the API server, the controllers and the scheduler alike.
+    pub fn enable_gate(mut self, gate: impl Into<String>) -> Self {
+        self.gates.insert(gate.into(), true);
+        self
+    }
+
+    /// Turns a feature gate off.
+    pub fn disable_gate(mut self, gate: impl Into<String>) -> Self {
+        self.gates.insert(gate.into(), false);
+        self
+    }
+
+    /// Adds a kube-apiserver flag, such as `--runtime-config=api/beta=true`.
     pub fn api_server_flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
         self
@@ -51,6 +138,34 @@ impl Builder {
     /// If a binary is missing and cannot be installed, or a program exits or is not ready within
     /// two minutes. Nothing is left running.
     pub async fn start(self) -> Result<TestServer, Error> {
-        launch::launch(&self).await
+        let mut server = TestServer { kubelet: None, plane: Plane::start(&self).await? };
+        if self.kubelet {
+            let nodes = self.nodes.unwrap_or(DEFAULT_NODES);
+            server.kubelet = Some(kubelet::start(&server, nodes).await?);
+        }
+        if self.service_accounts {
+            server.wait_for_default_account("default").await?;
+        }
+        Ok(server)
+    }
+
+    /// One server for all tests of this process that ask for the same options. The first call starts
+    /// it; it ends with the process.
+    ///
+    /// # Errors
+    /// As [`start`](Self::start).
+    pub async fn shared(self) -> Result<&'static TestServer, Error> {
+        self.shared_cell().get_or_try_init(|| self.start()).await
+    }
+
+    fn shared_cell(&self) -> &'static OnceCell<TestServer> {
+        static CELLS: Mutex<Vec<(Builder, &OnceCell<TestServer>)>> = Mutex::new(Vec::new());
+        let mut cells = CELLS.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, cell)) = cells.iter().find(|(options, _)| options == self) {
+            return cell;
+        }
+        let cell = Box::leak(Box::default());
+        cells.push((self.clone(), cell));
+        cell
     }
 }

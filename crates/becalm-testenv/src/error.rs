@@ -1,4 +1,4 @@
-use std::{io, path::PathBuf};
+use std::{io, path::PathBuf, time::Duration};
 
 use crate::Cause;
 
@@ -75,6 +75,38 @@ pub enum Error {
         path: PathBuf,
         /// The system's error.
         source: io::Error,
+    },
+    /// The folder of supplied binaries is missing, or does not make one control plane.
+    #[error(
+        "cannot use the binaries in {} (from KUBEBUILDER_ASSETS or `Builder::binaries`): {problem}",
+        folder.display()
+    )]
+    #[non_exhaustive]
+    Supplied {
+        /// The folder.
+        folder: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A controller was named that must stay off.
+    #[error("cannot run {name}: {reason}")]
+    #[non_exhaustive]
+    Controller {
+        /// The controller.
+        name: String,
+        /// Why it stays off.
+        reason: &'static str,
+    },
+    /// A [wait](crate::TestServer::wait) ran out of time.
+    #[error("timed out after {limit:?} waiting for {object}\n{state}")]
+    #[non_exhaustive]
+    Timeout {
+        /// The object.
+        object: String,
+        /// How long the wait was.
+        limit: Duration,
+        /// The object's last state and its Events. A Secret's values are withheld.
+        state: String,
     },
 }
 

@@ -13,14 +13,15 @@ use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 use rattler_package_streaming::read::{extract_conda_via_streaming, extract_tar_bz2};
 use rustls_platform_verifier::BuilderVerifierExt;
 
-use crate::{Cause, Error, Program, binaries::Package, process::Folder};
+use crate::{Cause, Error, Program, packages::Package, process::Folder};
 
 const STALL_LIMIT: Duration = Duration::from_secs(60);
 const PROGRESS_STEP: usize = 10_000_000;
 
-/// Installs the package unless another process has done so meanwhile.
+/// Installs the package for the sake of one program, unless another process has done so meanwhile.
 pub(crate) fn install<R: Read>(
     package: Package<'_>,
+    wanted: Program,
     cache: &Path,
     open: impl FnOnce(&str) -> Result<R, Cause> + Send,
 ) -> Result<(), Error> {
@@ -29,7 +30,8 @@ pub(crate) fn install<R: Read>(
     let lock = File::create(&lock_path).map_err(Error::io(&lock_path))?;
     lock.lock().map_err(Error::io(&lock_path))?;
     let target = package.folder(cache);
-    if target.is_dir() {
+    // The folder alone proves nothing: an earlier release kept fewer of the package's programs.
+    if target.join(wanted.name()).is_file() {
         return Ok(());
     }
 
@@ -46,13 +48,14 @@ pub(crate) fn install<R: Read>(
         return Err(Error::Checksum { package, expected, found });
     }
 
-    let programs = staging.path().join("bin");
-    for entry in fs::read_dir(&programs).map_err(Error::io(&programs))?.flatten() {
-        if !Program::ALL.iter().any(|program| entry.file_name() == program.name()) {
-            fs::remove_file(entry.path()).map_err(Error::io(entry.path()))?;
+    fs::create_dir_all(&target).map_err(Error::io(&target))?;
+    for name in Program::ALL.map(Program::name) {
+        let (unpacked, installed) = (staging.path().join("bin").join(name), target.join(name));
+        if unpacked.is_file() {
+            fs::rename(&unpacked, &installed).map_err(Error::io(&installed))?;
         }
     }
-    fs::rename(&programs, &target).map_err(Error::io(&target))
+    Ok(())
 }
 
 pub(crate) fn download(file: &str) -> Result<impl Read + use<>, Cause> {
@@ -151,7 +154,7 @@ mod tests {
         thread::scope(|scope| {
             for _ in 0..6 {
                 scope.spawn(|| {
-                    install(package, cache.path(), |_| {
+                    install(package, Program::Etcd, cache.path(), |_| {
                         downloads.fetch_add(1, Ordering::SeqCst);
                         Ok(&bytes[..])
                     })
@@ -164,10 +167,21 @@ mod tests {
     }
 
     #[test]
+    fn a_program_that_an_earlier_release_left_out_of_the_cache_is_fetched() {
+        let ((bytes, sha256), cache) = (archive(), tempfile::tempdir().unwrap());
+        let package = Package { file: FILE, sha256: &sha256 };
+        let folder = package.folder(cache.path());
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join("kubectl"), "program").unwrap();
+        install(package, Program::Etcd, cache.path(), |_| Ok(&bytes[..])).unwrap();
+        assert!(folder.join("etcd").is_file() && folder.join("kubectl").is_file());
+    }
+
+    #[test]
     fn a_wrong_checksum_is_refused_and_nothing_is_kept() {
         let ((bytes, _), cache) = (archive(), tempfile::tempdir().unwrap());
         let package = Package { file: FILE, sha256: &"0".repeat(64) };
-        let error = install(package, cache.path(), |_| Ok(&bytes[..])).unwrap_err();
+        let error = install(package, Program::Etcd, cache.path(), |_| Ok(&bytes[..])).unwrap_err();
         assert!(matches!(error, Error::Checksum { .. }), "{error}");
         assert_eq!(names(cache.path()), ["install.lock"]);
     }
@@ -177,7 +191,8 @@ mod tests {
         let cache = tempfile::tempdir().unwrap();
         let package = Package { file: FILE, sha256: "" };
         let error =
-            install::<&[u8]>(package, cache.path(), |_| Err("no route".into())).unwrap_err();
+            install::<&[u8]>(package, Program::Etcd, cache.path(), |_| Err("no route".into()))
+                .unwrap_err();
         assert!(error.to_string().contains("KUBEBUILDER_ASSETS"), "{error}");
         assert_eq!(names(cache.path()), ["install.lock"]);
     }

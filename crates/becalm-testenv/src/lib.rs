@@ -3,21 +3,32 @@
 mod audit;
 mod binaries;
 mod builder;
+mod controllers;
 mod error;
-mod events;
+mod flags;
 #[cfg(feature = "install")]
 mod install;
-mod launch;
+mod kubelet;
+mod packages;
+mod plane;
+mod probe;
 mod process;
+mod quiet;
 mod server;
 mod user;
+mod wait;
 
 pub use audit::{Audit, Request, Requests};
-pub use binaries::{Program, locate};
+pub use binaries::locate;
 pub use builder::Builder;
 pub use error::Error;
+pub use k8s_openapi;
+pub use kube;
+pub use kubelet::{Behaviour, Kubelet, Pods};
+pub use packages::{Program, installable_versions};
 pub use server::TestServer;
 pub use user::User;
+pub use wait::Wait;
 
 /// The cause of a failure in a library whose types are not part of this crate's API.
 type Cause = Box<dyn std::error::Error + Send + Sync>;

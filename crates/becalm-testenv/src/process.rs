@@ -11,7 +11,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use crate::{Error, Program};
+use crate::Error;
 
 const SHELL: &str = "/bin/sh";
 const LOG_LINES: usize = 25;
@@ -51,8 +51,17 @@ pub(crate) struct Folder {
 
 #[derive(Debug)]
 struct Process {
-    program: Program,
+    role: &'static str,
     supervisor: Child,
+}
+
+/// How to start one process.
+#[derive(Clone, Debug)]
+pub(crate) struct Launch {
+    /// Tells the processes of a folder apart, and names the log.
+    pub(crate) role: &'static str,
+    pub(crate) binary: PathBuf,
+    pub(crate) flags: Vec<String>,
 }
 
 impl Folder {
@@ -81,48 +90,47 @@ impl Folder {
         Ok(path)
     }
 
-    pub(crate) fn spawn(
-        &mut self,
-        program: Program,
-        binary: &Path,
-        flags: &[String],
-    ) -> Result<(), Error> {
-        let log_path = self.log_path(program);
+    /// Starts a process, in place of any that has its role.
+    pub(crate) fn spawn(&mut self, launch: Launch) -> Result<(), Error> {
+        for mut old in self.processes.extract_if(.., |old| old.role == launch.role) {
+            let _ = old.supervisor.wait();
+        }
+        let log_path = self.log_path(launch.role);
         let log = File::create(&log_path).map_err(Error::io(&log_path))?;
         let in_use = self.in_use.as_ref().map(PipeWriter::try_clone).transpose();
         let supervisor = shell(SUPERVISOR, "becalm-supervisor")
-            .arg(binary)
-            .args(flags)
+            .arg(&launch.binary)
+            .args(&launch.flags)
             .stdin(Stdio::piped())
             .stdout(in_use.map_err(Error::io(SHELL))?.map_or_else(Stdio::null, Stdio::from))
             .stderr(log)
             .spawn()
             .map_err(Error::io(SHELL))?;
-        self.processes.push(Process { program, supervisor });
+        self.processes.push(Process { role: launch.role, supervisor });
         Ok(())
     }
 
     /// Fails if a program has exited.
     pub(crate) fn check(&mut self) -> Result<(), Error> {
         let exited = self.processes.iter_mut().find_map(|process| {
-            Some((process.program, process.supervisor.try_wait().ok().flatten()?))
+            Some((process.role, process.supervisor.try_wait().ok().flatten()?))
         });
         match exited {
-            Some((program, status)) => Err(self.failure(program, format!("ended with {status}"))),
+            Some((role, status)) => Err(self.failure(role, format!("ended with {status}"))),
             None => Ok(()),
         }
     }
 
-    pub(crate) fn failure(&self, program: Program, problem: String) -> Error {
-        let log = fs::read(self.log_path(program)).unwrap_or_default();
+    pub(crate) fn failure(&self, role: &'static str, problem: String) -> Error {
+        let log = fs::read(self.log_path(role)).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let lines: Vec<&str> = log.lines().collect();
         let log = lines[lines.len().saturating_sub(LOG_LINES)..].join("\n");
-        Error::Start { program: program.name(), problem, log }
+        Error::Start { program: role, problem, log }
     }
 
-    fn log_path(&self, program: Program) -> PathBuf {
-        self.path.join(format!("{}.log", program.name()))
+    fn log_path(&self, role: &'static str) -> PathBuf {
+        self.path.join(format!("{role}.log"))
     }
 }
 

@@ -1,7 +1,7 @@
 use std::{fmt, path::Path, time::Duration};
 
 use k8s_openapi::{
-    api::core::v1::Namespace,
+    api::core::v1::{Namespace, ServiceAccount},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
@@ -11,27 +11,29 @@ use kube::{
         PostParams,
     },
 };
-use tokio::{
-    sync::OnceCell,
-    time::{Instant, sleep},
-};
+use tokio::time::{Instant, sleep};
 
-use crate::{Audit, Builder, Error, User, process::Folder, user::Endpoint};
+use crate::{Audit, Builder, Error, Kubelet, User, kubelet, plane::Plane, probe::silently};
 
 const CRD_LIMIT: Duration = Duration::from_secs(30);
 
-/// A running etcd and kube-apiserver. Dropping it kills them and removes their files.
+/// A running etcd and kube-apiserver, with whatever else its [`Builder`] asked for. Dropping it kills
+/// them and removes their files.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let server = becalm_testenv::TestServer::shared().await?;
+/// let version = server.client().apiserver_version().await?;
+/// assert_eq!(version.git_version, server.version());
+/// # Ok(()) }
+/// ```
 pub struct TestServer {
-    folder: Folder,
-    endpoint: Endpoint,
-    admin: User,
+    /// First, so that it stops before the server that it watches.
+    pub(crate) kubelet: Option<kubelet::Running>,
+    pub(crate) plane: Plane,
 }
 
 impl TestServer {
-    pub(crate) fn new(folder: Folder, endpoint: Endpoint, admin: User) -> Self {
-        Self { folder, endpoint, admin }
-    }
-
     /// Starts a server with the default options.
     ///
     /// # Errors
@@ -50,18 +52,36 @@ impl TestServer {
     /// # Errors
     /// As [`Builder::start`].
     pub async fn shared() -> Result<&'static Self, Error> {
-        static SHARED: OnceCell<TestServer> = OnceCell::const_new();
-        SHARED.get_or_try_init(Self::start).await
+        Self::builder().shared().await
+    }
+
+    /// The version that the server reports, such as `v1.34.3`.
+    pub fn version(&self) -> &str {
+        &self.plane.version
+    }
+
+    /// The minor version of Kubernetes: 34 for `v1.34.3`.
+    pub fn minor_version(&self) -> u32 {
+        self.plane.minor_version
+    }
+
+    /// Decides what becomes of pods.
+    ///
+    /// # Panics
+    /// If the server was started without [`Builder::with_fake_kubelet`].
+    pub fn kubelet(&self) -> &Kubelet {
+        let running = self.kubelet.as_ref();
+        &running.expect("this server was started without `with_fake_kubelet`").handle
     }
 
     /// A new client for the user `admin`, who may do anything. See [`User::client`].
     pub fn client(&self) -> Client {
-        self.admin.client()
+        self.plane.admin.client()
     }
 
     /// A kubeconfig file for `admin`.
     pub fn kubeconfig(&self) -> &Path {
-        self.admin.kubeconfig()
+        self.plane.admin.kubeconfig()
     }
 
     /// A user with only the rights that RBAC bindings give to `name`. A ServiceAccount is named
@@ -70,7 +90,7 @@ impl TestServer {
     /// # Errors
     /// If its kubeconfig cannot be written.
     pub async fn user(&self, name: &str) -> Result<User, Error> {
-        self.endpoint.user(Some(name), &[]).await
+        self.plane.endpoint.user(Some(name), &[]).await
     }
 
     /// A user who may do anything, under a name of its own in the audit log.
@@ -78,7 +98,7 @@ impl TestServer {
     /// # Errors
     /// If its kubeconfig cannot be written.
     pub async fn superuser(&self, name: &str) -> Result<User, Error> {
-        self.endpoint.user(Some(name), &["system:masters"]).await
+        self.plane.endpoint.user(Some(name), &["system:masters"]).await
     }
 
     /// Creates a namespace that no other test has, and returns its name.
@@ -91,10 +111,21 @@ impl TestServer {
             .create(&PostParams::default(), &Namespace { metadata, ..Default::default() })
             .await
             .map_err(Error::request("create a namespace"))?;
-        Ok(created.name_any())
+        let name = created.name_any();
+        if self.plane.options.service_accounts {
+            self.wait_for_default_account(&name).await?;
+        }
+        Ok(name)
     }
 
-    /// Applies a CRD, and returns once each of its served versions is in discovery and answers.
+    /// Admission refuses a namespace's pods until a controller has made this account.
+    pub(crate) async fn wait_for_default_account(&self, namespace: &str) -> Result<(), Error> {
+        let accounts = Api::<ServiceAccount>::namespaced(self.client(), namespace);
+        self.wait(&accounts, "default").until(|_| true).await.map(drop)
+    }
+
+    /// Applies a CRD, and returns once each of its served versions is in discovery and answers. If
+    /// the garbage collector runs, it knows the kind by then too.
     ///
     /// # Errors
     /// If the server refuses it, or does not serve it within 30 seconds.
@@ -105,18 +136,21 @@ impl TestServer {
             .await
             .map_err(Error::request(format!("apply the CRD {name}")))?;
         let deadline = Instant::now() + CRD_LIMIT;
-        while let Err(reason) = served(&client, crd).await {
+        while let Err(reason) = silently(served(&client, crd)).await {
             if Instant::now() > deadline {
                 return Err(Error::CrdNotServed { name, reason: reason.to_string() });
             }
             sleep(Duration::from_millis(25)).await;
+        }
+        if crd.spec.versions.iter().any(|version| version.served) {
+            self.plane.restart_collector(&crd.spec.names.plural).await?;
         }
         Ok(())
     }
 
     /// Marks the present end of the audit log, to ask later what was requested since.
     pub fn audit(&self) -> Audit {
-        self.admin.audit()
+        self.plane.admin.audit()
     }
 }
 
@@ -138,8 +172,8 @@ async fn served(client: &Client, crd: &CustomResourceDefinition) -> Result<(), c
 impl fmt::Debug for TestServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TestServer")
-            .field("port", &self.endpoint.port)
-            .field("folder", &self.folder.path())
+            .field("port", &self.plane.endpoint.port)
+            .field("folder", &self.plane.endpoint.folder)
             .finish()
     }
 }

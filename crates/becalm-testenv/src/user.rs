@@ -3,7 +3,6 @@
 use std::{
     fmt, fs, io,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
 };
 
 use kube::{
@@ -103,16 +102,13 @@ impl User {
     /// write meanwhile. Timestamps are stored in whole seconds, so a loop that stamps the time
     /// stays hidden within one. Dry runs are not writes; refused and no-op writes are.
     ///
+    /// Writes through any other client pass unseen. Prefer
+    /// [`TestServer::assert_no_writes`](crate::TestServer::assert_no_writes), which sees them all.
+    ///
     /// # Panics
     /// With the list of writes, if there were any, or if the audit log cannot be read.
-    pub async fn assert_no_writes<F: Future<Output = ()>>(&self, mut code: impl FnMut() -> F) {
-        let audit = self.audit();
-        code().await;
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        tokio::time::sleep(Duration::from_millis(1010 - u64::from(now.subsec_millis()))).await;
-        code().await;
-        let requests = audit.requests().await.unwrap_or_else(|error| panic!("{error:?}"));
-        let writes = requests.user(&self.name).writes();
+    pub async fn assert_no_writes<F: Future<Output = ()>>(&self, code: impl FnMut() -> F) {
+        let writes = self.audit().writes_around(code).await.user(&self.name);
         assert!(writes.is_empty(), "expected no writes by {}, but saw:\n{writes}", self.name);
     }
 }

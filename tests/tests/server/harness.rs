@@ -9,14 +9,14 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use becalm_testenv::{Error, TestServer};
+use becalm_testenv::{Error, Program, TestServer, locate};
 use becalm_tests::{Cluster, eventually};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::Api;
 use serde_json::json;
 
-use crate::{panic_message, server, typed, yaml};
+use crate::{log_of, panic_message, server, typed, yaml};
 
 /// The command lines of the processes that mention a folder.
 fn processes_in(folder: &Path) -> Vec<String> {
@@ -25,8 +25,9 @@ fn processes_in(folder: &Path) -> Vec<String> {
     processes.filter(|line| line.contains(folder.to_str().unwrap())).collect()
 }
 
-fn hold_server() -> (Child, PathBuf) {
+fn hold_server(arguments: &[&str]) -> (Child, PathBuf) {
     let mut child = Command::new(env!("CARGO_BIN_EXE_hold-server"))
+        .args(arguments)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
@@ -40,7 +41,7 @@ fn hold_server() -> (Child, PathBuf) {
 #[tokio::test]
 async fn harness_leak() {
     for ending in ["return", "panic", "kill", "kill the group"] {
-        let (mut child, folder) = hold_server();
+        let (mut child, folder) = hold_server(&[]);
         let running = processes_in(&folder).concat();
         assert!(running.contains("etcd") && running.contains("kube-apiserver"), "{running}");
         match ending {
@@ -56,6 +57,102 @@ async fn harness_leak() {
             async || Ok((!folder.exists() && processes_in(&folder).is_empty()).then_some(()));
         eventually(&format!("nothing is left after {ending}"), is_gone).await.unwrap();
     }
+}
+
+/// The local addresses, as the kernel prints them, on which processes that mention `text` listen.
+fn listeners(folder: &Path, text: &str) -> Vec<String> {
+    let mentions = |process: &fs::DirEntry| {
+        let line = fs::read_to_string(process.path().join("cmdline")).unwrap_or_default();
+        line.contains(folder.to_str().unwrap()) && line.contains(text)
+    };
+    let open: Vec<_> = (fs::read_dir("/proc").unwrap().flatten().filter(mentions))
+        .flat_map(|process| fs::read_dir(process.path().join("fd")).unwrap().flatten())
+        .filter_map(|file| fs::read_link(file.path()).ok())
+        .collect();
+    let tables = ["tcp", "tcp6"]
+        .map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
+    let rows = tables
+        .iter()
+        .flat_map(|table| table.lines())
+        .map(|row| row.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| row[3] == "0A" && open.contains(&format!("socket:[{}]", row[9]).into()))
+        .map(|row| row[1].to_owned())
+        .collect()
+}
+
+#[tokio::test]
+async fn the_controllers_listen_on_nothing_and_die_with_the_test() {
+    let (mut child, folder) = hold_server(&["everything"]);
+    let running = processes_in(&folder).concat();
+    assert!(running.contains("kube-controller-manager") && running.contains("kube-scheduler"));
+    assert_eq!(listeners(&folder, "--kubeconfig"), [""; 0]);
+    let all = listeners(&folder, "");
+    assert!(
+        !all.is_empty() && all.iter().all(|address| address.starts_with("0100007F:")),
+        "{all:?}"
+    );
+
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let is_gone = async || Ok((!folder.exists() && processes_in(&folder).is_empty()).then_some(()));
+    eventually("nothing is left", is_gone).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_oldest_version_starts_without_noise_and_gets_a_scheduler_of_its_own_version() {
+    let log = log_of(async {
+        let old = TestServer::builder().binaries("/").kubernetes("1.30").start().await.unwrap();
+        assert_eq!((old.version(), old.minor_version()), ("v1.30.3", 30));
+        let folder = old.kubeconfig().parent().unwrap();
+        let program = processes_in(folder).concat();
+        let program = program.split('\0').find(|word| word.ends_with("/kube-apiserver")).unwrap();
+
+        let supplied = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink(program, supplied.path().join("kube-apiserver")).unwrap();
+        let options = TestServer::builder().binaries(supplied.path()).kubernetes("1.34");
+        let mixed = options.with_scheduler().start().await.unwrap();
+        let running = processes_in(mixed.kubeconfig().parent().unwrap());
+        let scheduler = running.iter().find(|line| line.contains("/kube-scheduler")).unwrap();
+        assert!(scheduler.contains("1.30.3"), "{scheduler}");
+    });
+    let log = log.await;
+    assert!(!log.contains("ERROR") && !log.contains("WARN"), "{log}");
+}
+
+#[tokio::test]
+async fn supplied_binaries_that_make_no_control_plane_are_named() {
+    let supplied = tempfile::tempdir().unwrap();
+    let refusal = async |folder: &Path| {
+        let error =
+            TestServer::builder().binaries(folder).with_scheduler().start().await.unwrap_err();
+        assert!(matches!(error, Error::Supplied { .. }), "{error}");
+        error.to_string()
+    };
+    assert!(refusal(&supplied.path().join("typo")).await.ends_with("there is no such folder"));
+
+    // A server that calls itself newer than any that can be installed.
+    let real = locate(Program::ApiServer).unwrap();
+    let script = |name: &str, version: &str| {
+        let path = supplied.path().join(name);
+        let text = format!(
+            "#!/bin/sh\n[ $1 = --version ] && exec echo Kubernetes {version}\nexec {} \"$@\"\n",
+            real.display()
+        );
+        fs::write(&path, text).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    };
+    script("kube-apiserver", "v1.99.0");
+    let message = refusal(supplied.path()).await;
+    assert!(
+        message.contains("has no kube-scheduler") && message.ends_with("Kubernetes 1.99"),
+        "{message}"
+    );
+    script("kube-scheduler", "v1.34.3");
+    let message = refusal(supplied.path()).await;
+    assert!(
+        message.ends_with("its kube-scheduler is 1.34, but kube-apiserver is 1.99"),
+        "{message}"
+    );
 }
 
 #[tokio::test]

@@ -3,8 +3,10 @@
 mod affinity;
 mod apply;
 mod conditions;
+mod controllers;
 mod equality;
 mod harness;
+mod lab;
 mod operator;
 mod retry;
 mod webhook;
@@ -19,6 +21,12 @@ use serde_json::Value;
 
 async fn server() -> &'static TestServer {
     TestServer::shared().await.unwrap()
+}
+
+/// The shared server that is most like a real cluster.
+async fn cluster() -> &'static TestServer {
+    let options = TestServer::builder().with_controllers().with_fake_kubelet();
+    options.with_service_accounts().with_dual_stack().with_webhooks().shared().await.unwrap()
 }
 
 /// One object from YAML.
@@ -52,6 +60,14 @@ fn pipe(program: &str, arguments: &[&str], input: &str) -> Result<Value, String>
 
 /// Installs a namespaced CRD of the group `test.example`, with a status subresource.
 async fn install_kind(kind: &str, properties: Value) -> kube::api::ApiResource {
+    install_kind_on(server().await, kind, properties).await
+}
+
+async fn install_kind_on(
+    server: &TestServer,
+    kind: &str,
+    properties: Value,
+) -> kube::api::ApiResource {
     let plural = format!("{}s", kind.to_lowercase());
     let crd = serde_json::json!({
         "metadata": {"name": format!("{plural}.test.example")},
@@ -59,7 +75,7 @@ async fn install_kind(kind: &str, properties: Value) -> kube::api::ApiResource {
             "versions": [{"name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
                 "schema": {"openAPIV3Schema": {"type": "object", "properties": properties}}}]},
     });
-    server().await.install_crd(&typed(crd)).await.unwrap();
+    server.install_crd(&typed(crd)).await.unwrap();
     let kind = kube::api::GroupVersionKind::gvk("test.example", "v1", kind);
     kube::api::ApiResource::from_gvk_with_plural(&kind, &plural)
 }

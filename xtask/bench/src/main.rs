@@ -1,5 +1,6 @@
 //! Measures each cost beside its baseline, in one run. `docs/performance.md` has the method.
 
+mod cluster;
 mod comparing;
 mod contention;
 mod growth;
@@ -23,6 +24,8 @@ async fn main() -> Result<()> {
     let start = Row::other("starting the test server", report::time(began.elapsed()));
 
     let mut report = Report::default();
+    eprintln!("Rolling out a Deployment on a new cluster...");
+    cluster::measure(&mut report).await?;
     eprintln!("Comparing...");
     comparing::deployment(&server, &mut report).await?;
     comparing::other_kinds(&server, &mut report).await?;

@@ -7,13 +7,26 @@ use serde_json::{Value, json};
 const QUANTITIES: [&str; 10] =
     ["0.5", "1500m", "1.5Gi", "2048Ki", "1e3", "0.0001", "+2", "1000M", "1.500", "0.1Mi"];
 
-/// Fields that 1.34 keeps and 1.33 drops, where `compare` is known to see a drift that is none.
-const GATED_IN_1_33: [(&str, &str); 5] = [
-    ("io.k8s.api.core.v1.PodSpec", "resourceClaims"),
-    ("io.k8s.api.core.v1.PodSpec", "resources"),
-    ("io.k8s.api.core.v1.ResourceRequirements", "claims"),
-    ("io.k8s.api.core.v1.PersistentVolumeClaimSpec", "volumeAttributesClassName"),
-    ("io.k8s.api.core.v1.PersistentVolumeSpec", "volumeAttributesClassName"),
+/// Fields that 1.34 keeps, with the last version that drops them. There `compare` is known to see a
+/// drift that is none.
+const DROPPED_UNTIL: [(u32, &str, &str); 17] = [
+    (33, "core.v1.PodSpec", "resourceClaims"),
+    (33, "core.v1.PodSpec", "resources"),
+    (33, "core.v1.ResourceRequirements", "claims"),
+    (33, "core.v1.PersistentVolumeClaimSpec", "volumeAttributesClassName"),
+    (33, "core.v1.PersistentVolumeSpec", "volumeAttributesClassName"),
+    (32, "core.v1.PodSpec", "hostUsers"),
+    (32, "core.v1.SecurityContext", "procMount"),
+    (32, "core.v1.Container", "resizePolicy"),
+    (32, "core.v1.PodSecurityContext", "supplementalGroupsPolicy"),
+    (32, "core.v1.PodSecurityContext", "seLinuxChangePolicy"),
+    (31, "batch.v1.JobSpec", "managedBy"),
+    (30, "core.v1.VolumeMount", "recursiveReadOnly"),
+    (30, "core.v1.PodAffinityTerm", "matchLabelKeys"),
+    (30, "core.v1.PodAffinityTerm", "mismatchLabelKeys"),
+    (30, "batch.v1.JobSpec", "successPolicy"),
+    (30, "core.v1.ServiceSpec", "trafficDistribution"),
+    (30, "apiextensions.v1.CustomResourceDefinitionVersion", "selectableFields"),
 ];
 
 pub(super) struct Mutator {
@@ -40,11 +53,13 @@ impl Mutator {
         let mut named = cluster.get_path(&format!("/openapi/v3/{prefix}/{version}")).await.unwrap()
             ["components"]["schemas"]
             .take();
-        if cluster.get_path("/version").await.unwrap()["minor"] == "33" {
-            for (name, field) in GATED_IN_1_33 {
-                named
-                    .get_mut(name)
-                    .and_then(|schema| schema["properties"].as_object_mut()?.remove(field));
+        let minor =
+            cluster.get_path("/version").await.unwrap()["minor"].as_str().unwrap().parse().unwrap();
+        for (name, schema) in named.as_object_mut().unwrap() {
+            for (until, type_, field) in DROPPED_UNTIL {
+                if until >= minor && name.ends_with(type_) {
+                    schema["properties"].as_object_mut().unwrap().remove(field);
+                }
             }
         }
         let is_root = |schema: &&Value| {
