@@ -2,10 +2,12 @@
 
 mod check;
 mod codegen;
+mod compat;
 mod demo;
 mod members;
 mod release;
 mod shell;
+mod test;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -22,14 +24,7 @@ enum Task {
         files: Vec<PathBuf>,
     },
     /// Run every test and doctest, installing the API server if it is missing
-    Test {
-        /// The server to test against
-        #[arg(long, value_parser = ["1.33", "1.34"], default_value = "1.34")]
-        kubernetes: String,
-        /// Passed to the test binaries, such as a name to filter by
-        #[arg(last = true)]
-        arguments: Vec<String>,
-    },
+    Test(test::Test),
     /// Measure each cost beside its baseline, against a fresh API server
     Bench {
         /// Print the figures that have targets, as one JSON object
@@ -44,6 +39,8 @@ enum Task {
     },
     /// Check each published crate alone: its features, dependencies, docs and k8s-openapi versions
     Check,
+    /// Check that programs written against the released commit still build
+    Compat,
     /// Check and package the crates, then commit and tag their new version
     Release(release::Release),
     /// The example operator, which the demo runs as a process of its own
@@ -55,7 +52,8 @@ enum Task {
 async fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { files } => demo::run(&files).await,
-        Task::Test { kubernetes, arguments } => test(&kubernetes, &arguments),
+        Task::Test(test) => test.run(),
+        Task::Compat => compat::run(shell::root()),
         Task::Bench { json } => bench(json),
         Task::Check => check::run(),
         Task::Release(release) => release.run(shell::root()),
@@ -72,15 +70,9 @@ async fn main() -> ExitCode {
     )
 }
 
-fn test(kubernetes: &str, arguments: &[String]) -> Result<()> {
-    let mut cargo =
-        shell::cargo(shell::root(), "test --workspace --all-features --no-fail-fast --");
-    shell::run(cargo.args(arguments).env("BECALM_KUBERNETES", kubernetes))
-}
-
 /// The benchmarks are a package of their own, so that the installer is not built optimised too.
 fn bench(json: bool) -> Result<()> {
-    locate(Program::Etcd).and(locate(Program::ApiServer))?;
+    locate(Program::Etcd).and(locate(Program::ControllerManager))?;
     shell::run(&mut shell::cargo(shell::root(), "build --release --package becalm-bench"))?;
     let mut cargo = shell::cargo(shell::root(), "run --quiet --release --package becalm-bench --");
     shell::run(cargo.args(json.then_some("--json")))

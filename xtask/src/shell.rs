@@ -35,15 +35,23 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
 
 /// Runs a command that must succeed, and returns what it printed.
 pub(crate) fn output(command: &mut Command) -> Result<String> {
+    quietly(command.stderr(Stdio::inherit()))
+}
+
+/// As [`output`], but its diagnostics are shown only as part of the error.
+pub(crate) fn quietly(command: &mut Command) -> Result<String> {
     let words = [command.get_program()]
         .into_iter()
         .chain(command.get_args())
         .map(|word| word.to_string_lossy());
     let line = words.collect::<Vec<_>>().join(" ");
-    let output = command
-        .stderr(Stdio::inherit())
-        .output()
-        .with_context(|| format!("cannot run `{line}`"))?;
-    ensure!(output.status.success(), "`{line}` ended with {}", output.status);
+    let output = command.output().with_context(|| format!("cannot run `{line}`"))?;
+    let diagnostics = String::from_utf8_lossy(&output.stderr);
+    let failure = format!("`{line}` ended with {}\n{diagnostics}", output.status);
+    ensure!(output.status.success(), "{}", failure.trim_end());
     Ok(String::from_utf8(output.stdout)?)
+}
+
+pub(crate) fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+    output(Command::new("git").current_dir(folder).args(arguments))
 }

@@ -3,19 +3,16 @@
 #[cfg(test)]
 mod tests;
 
-use std::{
-    fs,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use semver::Version;
 use toml_edit::{DocumentMut, value};
 
 use crate::{
+    compat,
     members::{self, Member},
-    shell,
+    shell::{self, git},
 };
 
 const VERSIONED_FILES: [&str; 2] = ["Cargo.toml", "Cargo.lock"];
@@ -49,12 +46,12 @@ impl Release {
             command
         };
         shell::run(&mut cargo("update --workspace"))?;
-        match last {
-            Some(last) => check_compatible(cargo, &last)?,
+        match last.map(|last| format!("v{last}")).or(compat::released_commit(root)?) {
+            Some(released) => compat::check(root, &released)?,
             None => eprintln!("There is no earlier release to check the API against."),
         }
         // Cargo puts them in dependency order, and builds each against the packages of the others.
-        shell::run(cargo("package --allow-dirty").args(members::select(&members)))?;
+        shell::quietly(cargo("package --allow-dirty").args(members::select(&members)))?;
         let packages = root.join("target/package");
         fs::create_dir_all(&packages)?;
         for Member { name, .. } in &members {
@@ -97,10 +94,6 @@ impl Release {
     }
 }
 
-fn git(root: &Path, arguments: &[&str]) -> Result<String> {
-    shell::output(Command::new("git").current_dir(root).args(arguments))
-}
-
 fn last_release(root: &Path) -> Result<Option<Version>> {
     let tags = git(root, &["tag", "--list"])?;
     Ok(tags.lines().filter_map(|tag| tag.strip_prefix('v')?.parse().ok()).max())
@@ -116,17 +109,4 @@ fn set_version(root: &Path, members: &[Member], version: &Version) -> Result<()>
         workspace["dependencies"][&member.name]["version"] = value(version.to_string());
     }
     Ok(fs::write(path, manifest.to_string())?)
-}
-
-fn check_compatible(cargo: impl Fn(&str) -> Command, last: &Version) -> Result<()> {
-    let found = cargo("semver-checks --version").stderr(Stdio::null()).output()?.status.success();
-    ensure!(
-        found,
-        "cargo-semver-checks is missing: run `cargo install --locked cargo-semver-checks`"
-    );
-    // Always as a minor release: programs keep working, whatever the number says.
-    let arguments =
-        format!("--workspace --all-features --release-type minor --baseline-rev v{last}");
-    shell::run(&mut cargo(&format!("semver-checks {arguments}")))
-        .with_context(|| format!("cannot show that programs written for {last} keep working"))
 }

@@ -95,7 +95,8 @@ fn a_refused_release_changes_nothing() {
     let refusal = |version| release(&folder, version, false).unwrap_err().to_string();
     assert_eq!(refusal("0.3.0"), "CHANGELOG.md has no entry `## 0.3.0`");
     assert_eq!(refusal("0.0.9"), "becalm-above is at 0.1.0 already");
-    assert!(refusal("0.2.0").contains("package --allow-dirty"));
+    let failure = refusal("0.2.0");
+    assert!(failure.contains("package --allow-dirty") && failure.contains("unresolved import"));
     assert_eq!(state(&folder), "Start\n");
 
     fs::write(folder.path().join("notes"), "").unwrap();
