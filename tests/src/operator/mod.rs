@@ -71,6 +71,14 @@ impl<'s> Rig<'s> {
         for object in manifests::from_yaml(RBAC)? {
             cluster.apply(&object, "installer").await?;
         }
+        if server.minor_version() == 30 {
+            // This version sends an empty list of policies without `items`, which kube cannot read.
+            let mut policy = object("ValidatingAdmissionPolicy");
+            policy["metadata"]["name"] = json!("unrelated");
+            policy["spec"] = json!({"validations": [{"expression": "true"}], "matchConstraints": {"resourceRules":
+                [{"apiGroups": ["none.example"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}]}});
+            cluster.apply(&policy, "installer").await?;
+        }
         let mut registry = object("Registry");
         registry["spec"] = json!({"namespace": "default", "image": "registry:3",
             "pruneSchedule": "0 3 * * *", "priority": 1000, "unavailablePairs": []});

@@ -30,8 +30,10 @@ async fn add_to_pod(server: &TestServer, fields: Value) -> [(Verdict, Verdict); 
 async fn a_field_is_applied_once_whichever_way_its_gate_differs() {
     use Verdict::{Drift, OwnershipOnly, Same};
 
+    // Older servers lack these gates.
     let gates = "--feature-gates=PodLevelResources=false,ImageVolume=true";
-    let server = TestServer::builder().api_server_flag(gates).start().await.unwrap();
+    let server =
+        TestServer::builder().kubernetes("1.34").api_server_flag(gates).start().await.unwrap();
 
     let dropped = json!({"resources": {"limits": {"cpu": "1"}}});
     assert_eq!(add_to_pod(&server, dropped).await, [(Drift, OwnershipOnly), (Drift, Same)]);

@@ -166,8 +166,11 @@ async fn pull_policies_follow_the_image_reference() {
         &"a".repeat(248),
     ];
     let mut desired = stage.deployment("{}");
+    // Up to 1.30 the limit on a name's length counts the default registry too.
+    let counts_registry = server().await.minor_version() == 30;
     desired["spec"]["template"]["spec"]["containers"] = images
         .iter()
+        .filter(|image| !counts_registry || image.len() != 247)
         .zip(0..)
         .map(|(image, n)| json!({"name": format!("c{n}"), "image": image}))
         .collect();
@@ -214,7 +217,9 @@ async fn a_service_can_change_between_any_two_types() {
 
 #[tokio::test]
 async fn fields_behind_a_closed_gate_do_not_drift() {
-    let stage = Stage::new().await;
+    // Older servers do not know these fields at all.
+    let server = becalm_testenv::TestServer::builder().kubernetes("1.34").shared().await.unwrap();
+    let stage = Stage { cluster: Cluster::new(server.client()), namespace: server.namespace().await.unwrap() };
     let desired = stage.deployment(
         "{containers: [{name: app, image: a, lifecycle: {stopSignal: SIGINT}, volumeMounts: [{name: v, mountPath: /v}]}],
           volumes: [{name: v, image: {reference: b}}]}",
