@@ -6,9 +6,9 @@ use bumpalo::Bump;
 use serde_json::Value;
 
 use crate::{
-    diff::{Change, ChangeKind},
+    diff::{Change, ChangeKind, Texts},
+    fieldpath::FieldPath,
     ownership::{Managers, Owners, OwnersBelow, Step},
-    path::Trail,
     redact::Secrecy,
     schema::{List, Type},
     value::{Node, members},
@@ -16,7 +16,8 @@ use crate::{
 
 #[derive(Clone, Copy)]
 struct Place<'t, 'a> {
-    trail: Trail<'t, 'a>,
+    /// The container's path, the step from there and a list item's position. The root has none.
+    way: Option<(&'t FieldPath, Step<'a>, usize)>,
     secrecy: Secrecy,
     owners: Owners<'a>,
     /// Inside an atomic value, the owners are those of the whole, and its changes share the names.
@@ -26,6 +27,7 @@ struct Place<'t, 'a> {
 /// A place whose members or items are being walked.
 struct Container<'t, 'a> {
     place: Place<'t, 'a>,
+    path: FieldPath,
     below: Option<OwnersBelow<'a>>,
 }
 
@@ -46,13 +48,17 @@ pub(crate) fn changes<'a>(
         return Vec::new();
     }
     let owners = Owners::of_root(arena, managers, us);
-    let root = Place { trail: Trail::ROOT, secrecy: Secrecy::Public, owners, atomic: None };
+    let root = Place { way: None, secrecy: Secrecy::Public, owners, atomic: None };
     let mut walk = Walk { arena, changes: Vec::new() };
     walk.compare(live, result, ty, root);
     walk.changes
 }
 
 impl Place<'_, '_> {
+    fn path(&self) -> FieldPath {
+        self.way.map(|(parent, step, index)| parent.then(step.into(), index)).unwrap_or_default()
+    }
+
     fn owner_names(&self) -> Arc<[String]> {
         self.atomic.map_or_else(|| self.owners.names().map(Into::into).collect(), Arc::clone)
     }
@@ -60,13 +66,17 @@ impl Place<'_, '_> {
 
 impl<'t, 'a> Container<'t, 'a> {
     fn new(arena: &'a Bump, place: Place<'t, 'a>) -> Self {
-        Self { place, below: place.atomic.is_none().then(|| place.owners.below(arena)) }
+        Self {
+            place,
+            path: place.path(),
+            below: place.atomic.is_none().then(|| place.owners.below(arena)),
+        }
     }
 
     fn enter(&'t self, step: Step<'a>, index: usize) -> Place<'t, 'a> {
-        let Place { trail, secrecy, owners, atomic } = &self.place;
+        let Place { secrecy, owners, atomic, .. } = &self.place;
         Place {
-            trail: trail.item(step, index),
+            way: Some((&self.path, step, index)),
             secrecy: secrecy.below(if let Step::Field(name) = step { name } else { "" }),
             owners: self.below.map_or(*owners, |below| below.at(step)),
             atomic: *atomic,
@@ -208,8 +218,8 @@ fn change<'a>(live: Option<Node<'a>>, wanted: Option<Node<'a>>, place: &Place<'_
             (_, None) => ChangeKind::Removed,
             _ => ChangeKind::Changed,
         },
-        path: place.trail.to_string(),
-        pointer: place.trail.pointer(),
+        path: place.path(),
+        texts: Texts::default(),
         live: live.map(|value| place.secrecy.show(value, &mut false)),
         wanted: shown,
         patch_value: wanted.filter(|_| redacted).map(Node::to_json),

@@ -52,15 +52,7 @@ impl Comparer {
 
     /// Leaves a path, and all below it, to another writer: neither its value nor its owner counts.
     ///
-    /// | Path | Means |
-    /// |---|---|
-    /// | `spec.replicas` | a field |
-    /// | `metadata.annotations["example.com/a"]` | a key with dots |
-    /// | `spec.template.spec.containers[name=app].image` | list items by their fields |
-    /// | `metadata.finalizers[=example.com/a]` | a list item by its value |
-    /// | `webhooks[*].clientConfig.caBundle` | every item, or every entry of a map |
-    /// | `rules[0].verbs` | a list item by position |
-    ///
+    /// [`FieldPath`](crate::FieldPath) has the syntax.
     /// Every [`Change::path`](crate::Change::path) is such a path. A list item that live lacks is
     /// still added whole. To write without touching ignored paths, send [`to_apply`](Self::to_apply).
     ///

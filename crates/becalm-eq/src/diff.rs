@@ -1,8 +1,13 @@
 //! The result of a comparison.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use serde_json::{Value, json};
+
+use crate::fieldpath::FieldPath;
 
 const SHOWN_CHARACTERS: usize = 120;
 
@@ -83,13 +88,27 @@ pub enum ChangeKind {
 #[derive(Clone, PartialEq)]
 pub struct Change {
     pub(crate) kind: ChangeKind,
-    pub(crate) path: String,
-    pub(crate) pointer: String,
+    pub(crate) path: FieldPath,
+    pub(crate) texts: Texts,
     pub(crate) live: Option<Value>,
     pub(crate) wanted: Option<Value>,
     /// What the patch holds, where that is not `wanted`.
     pub(crate) patch_value: Option<Value>,
     pub(crate) owners: Arc<[String]>,
+}
+
+/// A path's two spellings. They are made on request, since each repeats the keys above it.
+#[derive(Clone, Default)]
+pub(crate) struct Texts {
+    path: OnceLock<String>,
+    pointer: OnceLock<String>,
+}
+
+/// They follow from the path, so whether they have been made does not count.
+impl PartialEq for Texts {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Change {
@@ -100,12 +119,17 @@ impl Change {
 
     /// The path with list items by key, such as `spec.containers[name=app].image`.
     pub fn path(&self) -> &str {
+        self.texts.path.get_or_init(|| self.path.to_string())
+    }
+
+    /// As [`path`](Self::path), to test against other paths or to follow through an object.
+    pub fn field_path(&self) -> &FieldPath {
         &self.path
     }
 
     /// The JSON pointer: into live, or into the result for an added list item.
     pub fn pointer(&self) -> &str {
-        &self.pointer
+        self.texts.pointer.get_or_init(|| self.path.pointer())
     }
 
     /// The value now. A Secret's values read `"<redacted>"`.
@@ -131,11 +155,11 @@ impl Change {
 
     fn operation(&self) -> Value {
         let op = match self.kind {
-            ChangeKind::Removed => return json!({"op": "remove", "path": self.pointer}),
+            ChangeKind::Removed => return json!({"op": "remove", "path": self.path.pointer()}),
             ChangeKind::Added => "add",
             ChangeKind::Changed | ChangeKind::Reordered => "replace",
         };
-        json!({"op": op, "path": self.pointer, "value": self.patch_value.as_ref().or(self.wanted())})
+        json!({"op": op, "path": self.path.pointer(), "value": self.patch_value.as_ref().or(self.wanted())})
     }
 }
 

@@ -6,8 +6,8 @@ use bumpalo::Bump;
 
 use crate::{
     error::Error,
+    fieldpath::{self, Segment},
     ownership::{Set, Step},
-    path::{self, Segment},
     schema::{List, Merge, Type},
     tables::Go,
     value::{Node, members},
@@ -38,7 +38,7 @@ impl<'a> Keep<'a> {
 
 impl Ignored {
     pub(crate) fn parse(text: &str) -> Result<Self, Error> {
-        Ok(Self { segments: path::parse(text)?, text: text.into() })
+        Ok(Self { segments: fieldpath::parse(text)?, text: text.into() })
     }
 
     /// Fails unless the path can match in an object of this type.

@@ -4,11 +4,11 @@ mod changes;
 mod comparer;
 mod diff;
 mod error;
+mod fieldpath;
 mod ignore;
 mod merge;
 mod ownership;
 mod pair;
-mod path;
 mod predict;
 mod redact;
 mod rules;
@@ -23,6 +23,7 @@ mod value;
 pub use comparer::Comparer;
 pub use diff::{Change, ChangeKind, Diff, Doubt, Verdict};
 pub use error::{Error, Side};
+pub use fieldpath::FieldPath;
 use serde::Serialize;
 
 /// What would a forced server-side apply of `desired` by `manager` do to `live`?

@@ -4,11 +4,11 @@ use crate::{
     changes::changes,
     diff::{Change, ChangeKind, Diff, Doubt},
     error::{Error, Side},
+    fieldpath::{Segment, Trail},
     ignore::{Graft, Ignored, Keep, adopt_extra_metadata},
     merge::Merger,
     ownership::{Set, Step, prune},
     pair::{Pair, Source},
-    path::{Trail, is_within},
     rules, schema,
     settle::{Overgrown, Settler},
     tables::Go,
@@ -60,8 +60,12 @@ impl<'a> Pair<'a> {
 
         let mut settler = Settler::new(arena, live, ty);
         let mut merged = Merger { arena, settler: &mut settler }.merge(live, desired, ty);
-        let ownership_changes = owned != last;
-        let loses_fields = ownership_changes && !last.is_subset(owned);
+        let loses_fields = owned != last && !last.is_subset(owned);
+        // An entry that stays under an old version blocks every apply once that version is retired.
+        let moves_version = self.managers.applier(manager).is_some_and(|entry| {
+            !entry.api_version.is_empty() && entry.api_version != self.api_version
+        });
+        let ownership_changes = owned != last || moves_version;
         if let Some(api_version) = self.unconvertible_version(manager, loses_fields) {
             doubts.push(Doubt::OtherVersion { api_version: api_version.into() });
         } else if loses_fields {
@@ -231,34 +235,38 @@ impl<'a> Pair<'a> {
                     _ => None,
                 })
                 .collect();
-            changes.retain(|Change { path, .. }| {
+            changes.retain(|change| {
+                let path = change.path();
                 let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
                 !ends.into_iter().any(|end| blind.contains(&path[..end]))
             });
         }
         if self.source == Source::Inferred {
             let guesses = changes.extract_if(.., |change| self.may_be_undone(change));
-            doubts.extend(guesses.map(|change| Doubt::NoSchema { path: change.path }));
+            doubts.extend(guesses.map(|change| Doubt::NoSchema { path: change.path().into() }));
         }
         diff
     }
 
     /// Whether a schema that we have not seen could turn this change into none.
     fn may_be_undone(&self, change: &Change) -> bool {
-        let is_item = change.path.ends_with(']') && !change.path.ends_with("\"]");
+        let segments = change.path.segments();
+        let is_field = |segment: &&Segment, name: &str| matches!(segment, Segment::Field(found) if found == name);
+        let starts_with = |name: &str| segments.first().is_some_and(|first| is_field(first, name));
+        let is_in_metadata =
+            segments.iter().rev().skip(1).any(|segment| is_field(segment, "metadata"));
+        let is_item = !matches!(change.path.last(), Some(Segment::Field(_)));
         let may_be_defaulted = match change.kind {
             ChangeKind::Removed => !is_item,
             // An embedded resource's metadata goes through Go, which drops what is empty.
-            ChangeKind::Added if change.path.contains(".metadata.") => {
-                Capture::new(self.arena, Origin::Fresh)
-                    .run(&change.wanted())
-                    .is_ok_and(Node::is_zero)
-            }
+            ChangeKind::Added if is_in_metadata => Capture::new(self.arena, Origin::Fresh)
+                .run(&change.wanted())
+                .is_ok_and(Node::is_zero),
             _ => change.wanted().is_some_and(serde_json::Value::is_null),
         };
-        !is_within(&change.path, "metadata")
+        !starts_with("metadata")
             && (may_be_defaulted
-                || is_within(&change.path, "status")
+                || starts_with("status")
                 || schema::is_built_in_group(self.api_version))
     }
 }

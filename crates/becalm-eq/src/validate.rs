@@ -4,8 +4,8 @@ use bumpalo::Bump;
 
 use crate::{
     error::{Error, Side},
+    fieldpath::Trail,
     ownership::Step,
-    path::Trail,
     scalar,
     schema::{List, Merge, Scalar, Type},
     value::Node,

@@ -5,7 +5,7 @@ use bumpalo::{Bump, collections::Vec as ArenaVec};
 use super::{Set, Step};
 use crate::{
     error::Error,
-    path::Trail,
+    fieldpath::Trail,
     value::{Node, parse},
 };
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::{Field, Fill, Key, List, Merge, Object, Others, Part, Scalar, Type, Unset, notation};
 use crate::{
     error::{Error, Side},
+    fieldpath::Trail,
     ownership::Step,
-    path::Trail,
     value::{Capture, Node, Origin},
 };
 

@@ -9,8 +9,8 @@ use bumpalo::Bump;
 
 use super::{Field, Fill, Key, List, Merge, Object, Others, Part, Type, notation};
 use crate::{
+    fieldpath::Trail,
     ownership::{Managers, Set, Step},
-    path::Trail,
     value::Node,
 };
 

@@ -8,7 +8,7 @@ use serde::{Serialize, ser};
 use super::{Entry, Node, Origin, sorted_entries};
 use crate::{
     error::{Error, Side},
-    path::render_field,
+    fieldpath::Segment,
 };
 
 const MAX_DEPTH: usize = 256;
@@ -180,7 +180,8 @@ impl<'a> Open<'_, 'a> {
         if self.outer_depth == 0 && self.capture.skip_status && key == "status" {
             return Ok(());
         }
-        self.push(key, value).map_err(|failure| failure.inside(|| render_field(key)))
+        self.push(key, value)
+            .map_err(|failure| failure.inside(|| Segment::Field(key.into()).to_string()))
     }
 
     fn end_list(self) -> Captured {

@@ -1,102 +1,15 @@
-//! Field paths as text: `spec.containers[name=app].image`.
+//! The steps of a path, and their text: `spec.containers[name=app].image`.
 
 use std::fmt::{self, Write};
+
+use serde_json::Value;
 
 use crate::{error::Error, ownership::Step, value::Node};
 
 const MAX_LENGTH: usize = 1024;
 
-/// The way to the value that a walk has reached, kept on the stack.
-#[derive(Clone, Copy)]
-pub(crate) struct Trail<'t, 'a> {
-    last: Option<(&'t Trail<'t, 'a>, Step<'a>)>,
-    /// For a list item, its position.
-    index: usize,
-}
-
-impl<'t, 'a> Trail<'t, 'a> {
-    pub(crate) const ROOT: Self = Self { last: None, index: 0 };
-
-    pub(crate) fn then(&'t self, step: Step<'a>) -> Self {
-        self.item(step, if let Step::Index(index) = step { index } else { 0 })
-    }
-
-    pub(crate) fn field(&'t self, name: &'a str) -> Self {
-        self.then(Step::Field(name))
-    }
-
-    pub(crate) fn item(&'t self, step: Step<'a>, index: usize) -> Self {
-        Self { last: Some((self, step)), index }
-    }
-
-    /// The RFC 6901 form.
-    pub(crate) fn pointer(&self) -> String {
-        let Some((parent, step)) = self.last else { return String::with_capacity(64) };
-        let mut pointer = parent.pointer();
-        pointer.push('/');
-        match step {
-            Step::Field(name) if name.contains(['~', '/']) => {
-                pointer += &name.replace('~', "~0").replace('/', "~1")
-            }
-            Step::Field(name) => pointer += name,
-            _ => pointer += &self.index.to_string(),
-        }
-        pointer
-    }
-}
-
-impl fmt::Display for Trail<'_, '_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some((parent, step)) = self.last else { return Ok(()) };
-        parent.fmt(f)?;
-        match step {
-            Step::Field(name) if is_plain(name) && parent.last.is_none() => f.write_str(name),
-            Step::Field(name) => f.write_str(&render_field(name)),
-            Step::Index(index) => write!(f, "[{index}]"),
-            Step::Value(value) => write!(f, "[={}]", render_value(value)),
-            Step::Key(key) => {
-                f.write_char('[')?;
-                for (index, (name, value)) in key.entries().iter().enumerate() {
-                    write!(
-                        f,
-                        "{}{name}={}",
-                        if index > 0 { "," } else { "" },
-                        render_value(*value)
-                    )?;
-                }
-                f.write_char(']')
-            }
-        }
-    }
-}
-
-fn is_plain(name: &str) -> bool {
-    !name.is_empty()
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-$".contains(&byte))
-}
-
-pub(crate) fn render_field(name: &str) -> String {
-    if is_plain(name) {
-        [".", name].concat()
-    } else {
-        format!("[{}]", serde_json::Value::from(name))
-    }
-}
-
-fn render_value(value: Node<'_>) -> String {
-    match value {
-        Node::Str(text) if is_plain(&text.replace(['.', '/', ':'], "-")) => text.into(),
-        _ => value.to_json().to_string(),
-    }
-}
-
-/// Whether `path` is `ancestor` or lies below it.
-pub(crate) fn is_within(path: &str, ancestor: &str) -> bool {
-    path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-}
-
-/// One step of a path that a user wrote.
-#[derive(Clone, Debug, PartialEq)]
+/// One step of a [`FieldPath`](crate::FieldPath).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Segment {
     Field(String),
     /// `[*]`: every item of a list, or every entry of a map.
@@ -106,7 +19,51 @@ pub(crate) enum Segment {
     Where(Vec<(String, String)>),
 }
 
+impl From<Step<'_>> for Segment {
+    fn from(step: Step<'_>) -> Self {
+        let test = |(name, value): (&str, Node<'_>)| (name.to_owned(), spelling(&value.to_json()));
+        match step {
+            Step::Field(name) => Self::Field(name.into()),
+            Step::Index(index) => Self::Index(index),
+            Step::Value(value) => Self::Where(vec![test(("", value))]),
+            Step::Key(key) => Self::Where(key.entries().iter().copied().map(test).collect()),
+        }
+    }
+}
+
+/// How a key's value is written in a path. The text `80` stands for the number and the string alike.
+pub(super) fn spelling(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
+
+fn is_plain(text: &str, also: &[u8]) -> bool {
+    let is_allowed =
+        |byte: u8| byte.is_ascii_alphanumeric() || b"_-$".contains(&byte) || also.contains(&byte);
+    !text.is_empty() && text.bytes().all(is_allowed)
+}
+
 impl Segment {
+    pub(crate) fn write(&self, out: &mut impl Write, is_first: bool) -> fmt::Result {
+        match self {
+            Self::Field(name) if !is_plain(name, b"") => write!(out, "[{}]", Value::from(&**name)),
+            Self::Field(name) => write!(out, "{}{name}", if is_first { "" } else { "." }),
+            Self::Every => out.write_str("[*]"),
+            Self::Index(index) => write!(out, "[{index}]"),
+            Self::Where(tests) => {
+                out.write_char('[')?;
+                for (index, (name, value)) in tests.iter().enumerate() {
+                    write!(out, "{}{name}=", if index > 0 { "," } else { "" })?;
+                    if is_plain(value, b"./:") {
+                        out.write_str(value)?;
+                    } else {
+                        write!(out, "{}", Value::from(&**value))?;
+                    }
+                }
+                out.write_char(']')
+            }
+        }
+    }
+
     pub(crate) fn selects_item(&self, item: Node<'_>, index: usize, key: Step<'_>) -> bool {
         let spells = |value: Node<'_>, text: &str| match value {
             Node::Str(value) => value == text,
@@ -196,5 +153,11 @@ fn bracket(rest: &mut &str) -> Option<Segment> {
         if !skip(rest, ',') {
             return Some(Segment::Where(tests));
         }
+    }
+}
+
+impl fmt::Display for Segment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write(f, false)
     }
 }
