@@ -32,7 +32,7 @@ pub struct Applier {
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     pub(crate) memories: Arc<Memories>,
     #[cfg(feature = "events")]
-    pub(crate) events: Option<Arc<crate::events::Events>>,
+    pub(crate) events: Option<Arc<crate::report::events::Events>>,
 }
 
 impl Applier {
@@ -75,7 +75,7 @@ impl Applier {
     /// by two seconds at most; the first is logged as a warning.
     #[cfg(feature = "events")]
     pub fn with_events(mut self) -> Self {
-        self.events = Some(Arc::new(crate::events::Events::new(&self.manager)));
+        self.events = Some(Arc::new(crate::report::events::Events::new(&self.manager)));
         self
     }
 

@@ -6,29 +6,24 @@ mod apply;
 mod call;
 mod desired;
 mod error;
-#[cfg(feature = "events")]
-mod events;
-mod immutable;
+mod kinds;
 mod leftovers;
-mod loops;
 mod managed_fields;
 mod memory;
-#[cfg(feature = "prometheus")]
-mod metrics;
-mod observer;
 mod outcome;
 mod recreate;
 mod refusal;
+mod report;
+mod run;
 mod target;
-mod wire;
 
 pub use applier::{Applier, Conflicts};
 pub use apply::Apply;
 pub use becalm_eq;
 pub use error::Error;
-#[cfg(feature = "prometheus")]
-pub use metrics::Metrics;
-pub use observer::{Cause, Observation, Observer};
 pub use outcome::{Applied, Outcome};
 pub use recreate::Recreate;
+#[cfg(feature = "prometheus")]
+pub use report::metrics::Metrics;
+pub use report::observer::{Cause, Observation, Observer};
 pub use target::Target;

@@ -10,7 +10,7 @@ use kube::{
 use serde_json::Value;
 
 use super::{Call, Deletion, Live, Object};
-use crate::{Error, Recreate, Target, refusal, wire::Wire};
+use crate::{Error, Recreate, Target, refusal, run::wire::Wire};
 
 impl Call<'_> {
     pub(super) async fn delete<K: Object>(

@@ -16,8 +16,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Applied, Applier, Cause, Error, Observation, Outcome, Target, apply::Options, loops,
-    managed_fields, memory::Memory, wire::Wire,
+    Applied, Applier, Cause, Error, Observation, Outcome, Target, apply::Options, managed_fields,
+    memory::Memory, report::loops, run::wire::Wire,
 };
 
 const MOST_ATTEMPTS: u32 = 16;

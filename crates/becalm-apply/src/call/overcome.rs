@@ -5,7 +5,7 @@ use kube::core::{ObjectMeta, Status};
 use serde_json::json;
 
 use super::{Call, Live, Object};
-use crate::{Conflicts, Error, immutable, leftovers, managed_fields::Edit, refusal};
+use crate::{Conflicts, Error, kinds::immutable, leftovers, managed_fields::Edit, refusal};
 
 impl Call<'_> {
     /// Deals with an update that the server finds invalid, so that another attempt can succeed.

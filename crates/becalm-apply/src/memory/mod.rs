@@ -9,7 +9,7 @@ use std::{
 use foldhash::quality::RandomState;
 use kube::core::ObjectMeta;
 
-use crate::{Target, loops::Streak};
+use crate::{Target, report::loops::Streak};
 
 const MOST_OBJECTS: usize = 100_000;
 

@@ -1,0 +1,3 @@
+//! Facts about kinds.
+
+pub(crate) mod immutable;

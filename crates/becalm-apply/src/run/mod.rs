@@ -1,0 +1,3 @@
+//! Sends requests.
+
+pub(crate) mod wire;
