@@ -3,6 +3,7 @@
 use std::{
     env, io,
     net::{Ipv4Addr, TcpListener},
+    panic::AssertUnwindSafe,
     path::PathBuf,
     time::Duration,
 };
@@ -33,7 +34,8 @@ pub(crate) struct Plane {
     pub(crate) admin: User,
     pub(crate) version: String,
     pub(crate) minor_version: u32,
-    folder: Mutex<Folder>,
+    /// A panic leaves it sound: a process is either in its list or has ended.
+    folder: AssertUnwindSafe<Mutex<Folder>>,
     collector: Option<Launch>,
 }
 
@@ -103,7 +105,7 @@ impl Plane {
         for (launch, user, resource) in clients {
             wait_for(&mut folder, launch.role, || watches(&audit, user, resource)).await?;
         }
-        let (options, folder) = (options.clone(), Mutex::new(folder));
+        let (options, folder) = (options.clone(), AssertUnwindSafe(Mutex::new(folder)));
         let minor_version = minor_in(&version).unwrap_or_default();
         Ok(Self { options, endpoint, admin, version, minor_version, folder, collector })
     }

@@ -9,6 +9,7 @@ mod storage;
 mod world;
 
 use std::{
+    panic::AssertUnwindSafe,
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -27,7 +28,8 @@ const CLASS_ATTEMPTS: usize = 1000;
 /// The stand-in's thread. Dropping this stops it.
 pub(crate) struct Running {
     pub(crate) handle: Kubelet,
-    thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    /// It is touched only to stop it, so no panic can leave it half changed.
+    thread: AssertUnwindSafe<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
 }
 
 /// Returns once the nodes are ready and new claims get the default class.
@@ -47,7 +49,7 @@ pub(crate) async fn start(server: &TestServer, node_count: usize) -> Result<Runn
     let thread = thread::Builder::new().name("fake-kubelet".into());
     let thread = thread.spawn(move || runtime.block_on(work));
     let thread = thread.map_err(Error::io("a thread for the stand-in kubelet"))?;
-    let running = Running { handle, thread: Some((stop, thread)) };
+    let running = Running { handle, thread: AssertUnwindSafe(Some((stop, thread))) };
 
     let create = async |url: String, object| {
         let answer = run::send(&client, &Write::create(url, object)).await;
