@@ -8,7 +8,9 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Apply, Error, Observer, Target, memory::Memories, target::is_namespaced};
+use crate::{
+    Apply, Error, Observer, Target, memory::Table, plan::wish::Settings, target::is_namespaced,
+};
 
 /// What to do about a field that another manager has set to another value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,18 +30,20 @@ pub struct Applier {
     pub(crate) client: Client,
     pub(crate) manager: Arc<str>,
     pub(crate) conflicts: Conflicts,
+    home_namespace: Arc<str>,
     pub(crate) comparer: Comparer,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
-    pub(crate) memories: Arc<Memories>,
+    pub(crate) memories: Arc<Table>,
     #[cfg(feature = "events")]
     pub(crate) events: Option<Arc<crate::report::events::Events>>,
 }
 
 impl Applier {
-    /// An applier that writes as the field manager `manager`. Keep that name for good: fields that
-    /// were applied under another are never removed.
+    /// An applier that writes as the field manager `manager`. Keep that name: fields that were applied
+    /// under another are removed only after [`Apply::take_over`].
     pub fn new(client: Client, manager: &str, conflicts: Conflicts) -> Self {
         Self {
+            home_namespace: client.default_namespace().into(),
             client,
             manager: manager.into(),
             conflicts,
@@ -114,6 +118,16 @@ impl Applier {
         let target = Target { resource, namespace, name: name.into() };
         self.memories.forget(&target);
         self.observers.iter().for_each(|observer| observer.forgotten(&target));
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        Settings {
+            manager: self.manager.clone(),
+            conflicts: self.conflicts,
+            comparer: self.comparer.clone(),
+            hasher: self.memories.hasher.clone(),
+            home_namespace: self.home_namespace.clone(),
+        }
     }
 }
 

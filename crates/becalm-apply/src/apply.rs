@@ -1,31 +1,49 @@
-use std::{fmt, pin::Pin, sync::Arc};
+use std::{any::Any, borrow::Cow, fmt, pin::Pin, sync::Arc};
 
 use kube::core::{ApiResource, DynamicObject, Resource};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Applied, Applier, Error, Recreate, Target, call,
-    desired::{self, Owner},
+    Applied, Applier, Error, Recreate, Target,
+    object::{self, Object},
+    plan::{Options, Owner, wish},
+    run,
 };
 
 /// One apply, with its options. Nothing happens until it is awaited, which gives an [`Applied`] or
 /// an [`Error`].
+///
+/// ```
+/// use becalm_apply::{Applier, Error, Recreate};
+/// use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::ConfigMap};
+/// use kube::api::PropagationPolicy::Orphan;
+/// use std::sync::Arc;
+///
+/// async fn reconcile(
+///     applier: &Applier,
+///     parent: &ConfigMap,
+///     desired: &StatefulSet,
+///     cached: Option<Arc<StatefulSet>>,
+/// ) -> Result<(), Error> {
+///     applier
+///         .apply(desired)
+///         .cached(cached)
+///         .owner(parent)
+///         .never_adopt()
+///         .ignore("spec.replicas")
+///         .recreate(Recreate::new(Orphan).only("spec.volumeClaimTemplates").keep_ignored())
+///         .await?;
+///     Ok(())
+/// }
+/// ```
 #[must_use = "an apply does nothing until it is awaited"]
 pub struct Apply<'a, K> {
-    applier: &'a Applier,
+    applier: Cow<'a, Applier>,
     target: Target,
     desired: Result<Value, Error>,
     cached: Option<Arc<K>>,
     options: Options,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Options {
-    pub(crate) owner: Option<Owner>,
-    pub(crate) ignored: Vec<String>,
-    pub(crate) old_managers: Vec<String>,
-    pub(crate) recreate: Option<Recreate>,
 }
 
 impl<'a, K: Resource + Serialize> Apply<'a, K> {
@@ -41,7 +59,7 @@ impl<'a, K: Resource + Serialize> Apply<'a, K> {
             namespace: is_namespaced.then(|| metadata.namespace.clone().unwrap_or_default()),
             name: metadata.name.clone().unwrap_or_default(),
         };
-        let desired = desired::serialise(desired, &target);
+        let (applier, desired) = (Cow::Borrowed(applier), wish::serialise(desired, &target));
         Self { applier, target, desired, cached: None, options: Options::default() }
     }
 }
@@ -56,6 +74,11 @@ impl<K> Apply<'_, K> {
 
     /// Makes `owner`, as read from the server, the object's controller. A namespaced owner can own
     /// only objects in its own namespace; anything else is [`Error::InvalidOwner`].
+    ///
+    /// An object that another owner controls is [`Error::OwnedByAnother`]; an earlier owner of the same
+    /// kind and name is not another. One without a controller is adopted, unless you say
+    /// [`never_adopt`](Self::never_adopt). An owner that is being deleted adopts nothing, and gets no
+    /// new object during a foreground deletion: that is [`Error::OwnerTerminating`].
     pub fn owner<O: Resource<DynamicType = ()>>(mut self, owner: &O) -> Self {
         self.options.owner = Some(Owner::new(owner, &()));
         self
@@ -67,18 +90,48 @@ impl<K> Apply<'_, K> {
         self
     }
 
+    /// Refuses, with [`Error::NotOurs`], an object that exists and has no controller. In a call
+    /// without an owner, it refuses one that this manager has never applied.
+    pub fn never_adopt(mut self) -> Self {
+        self.options.never_adopts = true;
+        self
+    }
+
+    /// Lets the [owner](Self::owner) take the object from this one, which is known by kind and name.
+    /// The object is never deleted while the former owner still controls it.
+    pub fn hand_over_from<O: Resource<DynamicType = ()>>(mut self, former: &O) -> Self {
+        self.options.former_owners.push(Owner::new(former, &()));
+        self
+    }
+
+    /// Makes a foreground deletion of the [owner](Self::owner) wait until this object has gone. Some
+    /// clusters allow that only to those who may `update` the owner's `finalizers`.
+    pub fn block_owner_deletion(mut self) -> Self {
+        self.options.blocks_owner_deletion = true;
+        self
+    }
+
     /// Leaves a path to another writer: desired's value there is used only to create the object.
-    /// [`Comparer::ignore`](becalm_eq::Comparer::ignore) has the syntax.
+    /// [`FieldPath`](becalm_eq::FieldPath) has the syntax.
     pub fn ignore(mut self, path: &str) -> Self {
         self.options.ignored.push(path.into());
         self
     }
 
-    /// Takes over the fields that `manager` wrote by create, update or patch, so that those which
-    /// desired lacks are removed. The server keeps such fields apart from applied ones, even under
-    /// the same name. `kubectl get --show-managed-fields` shows the name that was used.
+    /// Takes over the fields that `manager` wrote, so that those which desired lacks are removed, but
+    /// only when this applier's manager first applies to the object. A restart does not do it again.
     ///
-    /// This happens whenever that manager has written again, so retire its name.
+    /// The server keeps what was written by create, update or patch apart from what was applied, even
+    /// under the same name. `kubectl get --show-managed-fields` shows the names. kube's default is
+    /// `unknown`. Of more than ten such writers, the server merges the oldest into `ancient-changes`;
+    /// and the fields of an object that had no managedFields go to `before-first-apply`.
+    pub fn take_over_once(mut self, manager: &str) -> Self {
+        self.options.old_managers_once.push(manager.into());
+        self
+    }
+
+    /// As [`take_over_once`](Self::take_over_once), but whenever that manager has written again. Use
+    /// it only for a name that nobody else uses: it would remove their finalizers too.
     pub fn take_over(mut self, manager: &str) -> Self {
         self.options.old_managers.push(manager.into());
         self
@@ -88,6 +141,27 @@ impl<K> Apply<'_, K> {
     pub fn recreate(mut self, recreate: Recreate) -> Self {
         self.options.recreate = Some(recreate);
         self
+    }
+}
+
+impl<K> Apply<'_, K>
+where
+    K: Resource + Serialize + DeserializeOwned + Send + Sync + 'static,
+{
+    /// A future that borrows nothing, to spawn or to store.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::ConfigMap;
+    /// fn in_the_background(applier: &becalm_apply::Applier, desired: &ConfigMap) {
+    ///     tokio::spawn(applier.apply(desired).into_owned_future());
+    /// }
+    /// ```
+    pub fn into_owned_future(
+        self,
+    ) -> impl Future<Output = Result<Applied<K>, Error>> + Send + use<K> {
+        let Self { applier, target, desired, cached, options } = self;
+        let applier = Cow::Owned(applier.into_owned());
+        Apply::<'static, K> { applier, target, desired, cached, options }.into_future()
     }
 }
 
@@ -101,10 +175,14 @@ where
     fn into_future(self) -> Self::IntoFuture {
         let Self { applier, target, desired, cached, options } = self;
         Box::pin(async move {
-            let result = call::run(applier, &target, desired, &options, cached).await;
-            result.inspect_err(|error| {
-                applier.observers.iter().for_each(|observer| observer.failed(&target, error));
-            })
+            let cached = cached.map(|cached| cached as Arc<dyn Object>);
+            let call = run::Call { target, desired, options, cached, parse: object::parse::<K> };
+            let run::Finished { wish, outcome, object, call_again_in, dropped } =
+                run::apply(&applier, call).await?;
+            let object = (object as Arc<dyn Any + Send + Sync>).downcast();
+            let object =
+                object.map_err(|_| wish.target.misuse("the answer has another Rust type"))?;
+            Ok(Applied { outcome, object, call_again_in, wish, dropped, to_json: K::to_json })
         })
     }
 }

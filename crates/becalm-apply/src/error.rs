@@ -1,4 +1,23 @@
-/// Why an object could not be made to match. For a Secret, text that may quote it is withheld.
+use kube::core::Status;
+
+use crate::refusal;
+
+/// Why an object could not be made to match. Its text has the server's reason, except that for a
+/// Secret whatever may quote it is withheld. Branch on the variants and predicates, not on the text.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// fn when_to_try_again(error: &becalm_apply::Error) -> Option<Duration> {
+///     if error.is_owned_by_another() || error.is_permanent() {
+///         None
+///     } else if error.is_forbidden() || error.is_kind_not_served() || error.is_namespace_missing() {
+///         Some(Duration::from_secs(60))
+///     } else {
+///         Some(Duration::from_secs(1))
+///     }
+/// }
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -23,7 +42,7 @@ pub enum Error {
         reason: &'static str,
     },
     /// The object, a path to ignore or a CRD is bad input to the comparison.
-    #[error("cannot compare {object}")]
+    #[error("cannot compare {object}: {source}")]
     #[non_exhaustive]
     Compare {
         /// The object.
@@ -69,9 +88,9 @@ pub enum Error {
         /// The fields.
         fields: Vec<String>,
     },
-    /// Recreating this kind needs [`Recreate::allow_data_loss`](crate::Recreate::allow_data_loss).
+    /// Recreating this object needs [`Recreate::allow_data_loss`](crate::Recreate::allow_data_loss).
     #[error(
-        "cannot change {} of {object}: immutable, and recreating this kind loses data",
+        "cannot change {} of {object}: immutable, and recreating it loses data",
         fields.join(", ")
     )]
     #[non_exhaustive]
@@ -108,7 +127,7 @@ pub enum Error {
         attempts: u32,
     },
     /// The server refused for another reason, or could not be reached.
-    #[error("cannot apply {object}")]
+    #[error("cannot apply {object}: {}", reason(source))]
     #[non_exhaustive]
     Request {
         /// The object.
@@ -116,6 +135,130 @@ pub enum Error {
         /// The client's error.
         source: Box<kube::Error>,
     },
+    /// Another owner controls the object. It was neither written nor deleted.
+    #[error("{object} is controlled by {controller}")]
+    #[non_exhaustive]
+    OwnedByAnother {
+        /// The object.
+        object: String,
+        /// Its controller's kind and name, such as `Database/orders`.
+        controller: String,
+    },
+    /// The object is not ours, and the call may not take it. It was neither written nor deleted.
+    #[error("{object} is not ours: {reason}")]
+    #[non_exhaustive]
+    NotOurs {
+        /// The object.
+        object: String,
+        /// What the call would have needed.
+        reason: &'static str,
+    },
+    /// The owner is being deleted or has gone, so the collector would delete what it was given now.
+    /// Nothing was written.
+    #[error("{owner} is being deleted, and so cannot take {object}")]
+    #[non_exhaustive]
+    OwnerTerminating {
+        /// The object.
+        object: String,
+        /// The owner.
+        owner: String,
+    },
+    /// The replacement is larger than etcd stores, which no dry run shows. Nothing was deleted.
+    #[error(
+        "will not recreate {object}: the replacement takes about {bytes} bytes, and etcd stores {limit}"
+    )]
+    #[non_exhaustive]
+    TooLarge {
+        /// The object.
+        object: String,
+        /// The estimated size.
+        bytes: usize,
+        /// The most that is taken to fit.
+        limit: usize,
+    },
+    /// The ignored values could not be kept safe during a recreate, or read back after it. While
+    /// this is so, the object is neither deleted nor created.
+    #[error("cannot carry the ignored values of {object} over a recreate: {source}")]
+    #[non_exhaustive]
+    NotCarried {
+        /// The object.
+        object: String,
+        /// What became of the Secret that holds them meanwhile.
+        source: Box<Error>,
+    },
+    /// **The old object is gone**: this call deleted it, and then could not create the new one.
+    #[error("{object} was deleted to be recreated, and the old object is gone, but: {source}")]
+    #[non_exhaustive]
+    NotReplaced {
+        /// The object.
+        object: String,
+        /// What went wrong after the delete.
+        source: Box<Error>,
+    },
+}
+
+impl Error {
+    /// The HTTP status of the server's refusal, if that is what this is.
+    pub fn status_code(&self) -> Option<u16> {
+        match self.root() {
+            Self::Invalid { .. } | Self::Immutable { .. } | Self::WouldLoseData { .. } => Some(422),
+            Self::FieldManagerConflict { .. } => Some(409),
+            _ => self.status().map(|status| status.code),
+        }
+    }
+
+    /// Whether RBAC, a quota or admission forbids the request.
+    pub fn is_forbidden(&self) -> bool {
+        self.status_code() == Some(403)
+    }
+
+    /// Whether the server has no such kind, as when its CRD is not installed.
+    pub fn is_kind_not_served(&self) -> bool {
+        self.status().is_some_and(refusal::is_kind_not_served)
+    }
+
+    /// Whether the object's namespace does not exist.
+    pub fn is_namespace_missing(&self) -> bool {
+        self.status().is_some_and(refusal::is_namespace_missing)
+    }
+
+    /// Whether another owner controls the object.
+    pub fn is_owned_by_another(&self) -> bool {
+        matches!(self.root(), Self::OwnedByAnother { .. })
+    }
+
+    /// Whether the same call will fail again until you or the object change. Rights, kinds and
+    /// namespaces that are missing may yet arrive, so those errors are not permanent.
+    pub fn is_permanent(&self) -> bool {
+        match self.root() {
+            Self::GaveUp { .. } => false,
+            Self::Request { .. } => self.status().is_some_and(refusal::is_permanent),
+            _ => true,
+        }
+    }
+
+    fn root(&self) -> &Self {
+        match self {
+            Self::NotReplaced { source, .. } | Self::NotCarried { source, .. } => source.root(),
+            other => other,
+        }
+    }
+
+    fn status(&self) -> Option<&Status> {
+        let Self::Request { source, .. } = self.root() else { return None };
+        if let kube::Error::Api(status) = &**source { Some(status) } else { None }
+    }
+}
+
+/// kube prints a refusal with all of its `Status`.
+fn reason(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) if refusal::is_kind_not_served(status) => {
+            "the server does not serve this kind; is its CRD installed?".into()
+        }
+        kube::Error::Api(status) => format!("{} ({})", status.message, status.code),
+        other => other.to_string(),
+    }
 }
 
 pub(crate) const WITHHELD: &str = "the message is withheld, since it may quote the Secret";

@@ -3,16 +3,15 @@
 
 mod applier;
 mod apply;
-mod call;
-mod desired;
 mod error;
 mod kinds;
-mod leftovers;
-mod managed_fields;
 mod memory;
+mod object;
 mod outcome;
+mod plan;
 mod recreate;
 mod refusal;
+mod remainder;
 mod report;
 mod run;
 mod target;
@@ -21,8 +20,11 @@ pub use applier::{Applier, Conflicts};
 pub use apply::Apply;
 pub use becalm_eq;
 pub use error::Error;
+pub use k8s_openapi;
+pub use kube;
 pub use outcome::{Applied, Outcome};
 pub use recreate::Recreate;
+pub use remainder::{Reason, Remainder};
 #[cfg(feature = "prometheus")]
 pub use report::metrics::Metrics;
 pub use report::observer::{Cause, Observation, Observer};

@@ -1,11 +1,12 @@
 //! Reads the server's refusals, whose codes mislead.
 
+use becalm_eq::FieldPath;
 use kube::core::{Status, response::StatusCause};
 
-use crate::{Error, Target};
+use crate::{Error, Target, error::WITHHELD};
 
 /// How validation says that a change is at fault, rather than a value.
-const UNCHANGEABLE: [&str; 8] = [
+const UNCHANGEABLE: [&str; 11] = [
     "immutable",
     "may not be changed",
     "may not change",
@@ -14,6 +15,9 @@ const UNCHANGEABLE: [&str; 8] = [
     "are forbidden",
     "can not be less than",
     "== oldSelf",
+    "cannot be modified once set",
+    "cannot be cleared once set",
+    "cannot be set once created",
 ];
 
 /// How a create is refused for something that another object holds.
@@ -24,27 +28,53 @@ const HELD: [&str; 4] = [
     "exceeded quota",
 ];
 
+/// How the server says that the object is not the one that a write was bound to.
+const OUTDATED: [&str; 4] =
+    ["the object has been modified", "uid mismatch", "Precondition failed", "in the precondition"];
+
+/// How the server blames the body of a request, with the code 500.
+const BAD_BODY: [&str; 2] = ["failed to create typed patch object", "failed to convert new object"];
+
+const RETIRED: &str = "request to convert CR to an invalid group/version: ";
+const NOT_SERVED: [&str; 2] =
+    ["404 page not found", "the server could not find the requested resource"];
+
 pub(crate) fn causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
     status.details.iter().flat_map(|details| &details.causes)
 }
 
-/// The fields that the server says cannot be changed.
-pub(crate) fn unchangeable_fields(status: &Status) -> impl Iterator<Item = &str> {
-    let is_unchangeable =
-        |cause: &&StatusCause| UNCHANGEABLE.iter().any(|phrase| cause.message.contains(phrase));
-    causes(status).filter(is_unchangeable).map(|cause| match cause.field.as_str() {
-        // The server's misspelling, for a CSIDriver.
-        "spec.attachedRequired" => "spec.attachRequired",
-        field => field,
-    })
+fn says_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
 
-pub(crate) fn is_held(status: &Status) -> bool {
-    HELD.iter().any(|phrase| status.message.contains(phrase))
+/// Whether a webhook or a policy refused. Those choose their own code and words.
+pub(crate) fn is_by_admission(status: &Status) -> bool {
+    status.message.starts_with("admission webhook") || status.message.contains("AdmissionPolicy '")
 }
 
-pub(crate) fn fixed_phrase(message: &str) -> Option<&'static str> {
-    UNCHANGEABLE.into_iter().chain(HELD).find(|phrase| message.contains(phrase))
+/// The field that a cause blames. The server writes a map's key in bare brackets.
+pub(crate) fn field_of(cause: &StatusCause) -> Option<FieldPath> {
+    if is_whole_object(&cause.field) {
+        return Some(FieldPath::default());
+    }
+    let mut parts = cause.field.split('[');
+    let mut text = parts.next()?.to_owned();
+    for part in parts {
+        text += &match part.split_once(']')? {
+            (index, rest) if index.parse::<usize>().is_ok() => format!("[{index}]{rest}"),
+            (key, rest) => format!("[{}]{rest}", serde_json::Value::from(key)),
+        };
+    }
+    text.parse().ok()
+}
+
+/// Whether the cause says that its field cannot be changed.
+pub(crate) fn is_unchangeable(cause: &StatusCause) -> bool {
+    says_any(&cause.message, &UNCHANGEABLE)
+}
+
+pub(crate) fn is_held(message: &str) -> bool {
+    says_any(message, &HELD)
 }
 
 fn conflicts(status: &Status) -> Vec<String> {
@@ -56,32 +86,89 @@ fn conflicts(status: &Status) -> Vec<String> {
 
 /// Whether the object is no longer the one that was read: it has changed, gone or been replaced.
 pub(crate) fn is_outdated(status: &Status) -> bool {
-    (status.is_conflict() && conflicts(status).is_empty())
-        || causes(status).any(|cause| cause.field == "metadata.uid")
+    !is_by_admission(status)
+        && ((status.is_conflict() && says_any(&status.message, &OUTDATED))
+            || causes(status).any(|cause| cause.field == "metadata.uid"))
 }
 
-pub(crate) fn into_error(error: kube::Error, target: &Target) -> Error {
-    let object = target.to_string();
-    match error {
-        kube::Error::Api(status) if status.is_invalid() => {
-            let mut fields: Vec<String> = causes(&status)
-                .map(|cause| cause.field.clone())
-                .filter(|field| !is_whole_object(field))
-                .collect();
-            fields.dedup();
-            let mut message = status.message;
-            if target.is_secret() && !fields.is_empty() {
-                message = format!("{}: {message}", fields.join(", "));
-            }
-            Error::Invalid { object, fields, message }
-        }
-        kube::Error::Api(status) if !conflicts(&status).is_empty() => {
-            Error::FieldManagerConflict { object, conflicts: conflicts(&status) }
-        }
-        other => target.request_error(other),
+pub(crate) fn is_kind_not_served(status: &Status) -> bool {
+    let names_nothing = status.details.as_ref().is_none_or(|details| details.name.is_empty());
+    status.code == 404
+        && names_nothing
+        && NOT_SERVED.iter().any(|text| status.message.starts_with(text))
+}
+
+pub(crate) fn is_namespace_missing(status: &Status) -> bool {
+    status.code == 404 && status.message.starts_with("namespaces \"")
+}
+
+/// Whether the object itself is not there.
+pub(crate) fn is_gone(status: &Status) -> bool {
+    status.code == 404 && !is_by_admission(status) && !is_kind_not_served(status)
+}
+
+/// The API version that managedFields name and the server no longer has.
+pub(crate) fn retired_version(status: &Status) -> Option<&str> {
+    status.message.split_once(RETIRED)?.1.split_whitespace().next()
+}
+
+/// Whether the same request is sure to be refused again.
+pub(crate) fn is_permanent(status: &Status) -> bool {
+    matches!(status.code, 400 | 405 | 413 | 415 | 422)
+        || (status.code == 500
+            && (says_any(&status.message, &BAD_BODY) || status.message.contains("too large")))
+}
+
+/// Whether a write that was answered so is sure not to have been stored.
+pub(crate) fn rules_out_a_write(status: &Status) -> bool {
+    status.code < 500 || is_permanent(status) || retired_version(status).is_some()
+}
+
+/// Keeps of a refusal of a Secret the fields, and of the text only the server's fixed phrases.
+pub(crate) fn redact(status: &mut Status) {
+    let phrase = |message: &str| {
+        let phrases = [&UNCHANGEABLE[..], &HELD, &OUTDATED, &BAD_BODY].concat();
+        phrases.into_iter().find(|phrase| message.contains(phrase)).unwrap_or_default()
+    };
+    let reason = status.message.split_once(" is forbidden: ").map(|(_, reason)| reason);
+    let is_the_servers_own = match status.code {
+        _ if is_by_admission(status) => false,
+        403 => reason.is_some_and(|reason| reason.starts_with("User \"")),
+        code => code == 404,
+    };
+    if !is_the_servers_own {
+        status.message = match phrase(&status.message) {
+            _ if is_by_admission(status) => format!("admission webhook or policy: {WITHHELD}"),
+            "" => WITHHELD.into(),
+            known => format!("{known}; {WITHHELD}"),
+        };
+    }
+    let causes = status.details.iter_mut().flat_map(|details| &mut details.causes);
+    for cause in causes.filter(|cause| cause.reason != "FieldManagerConflict") {
+        cause.message = phrase(&cause.message).into();
     }
 }
 
-pub(crate) fn is_whole_object(field: &str) -> bool {
+pub(crate) fn into_error(status: &Status, target: &Target) -> Error {
+    let object = target.to_string();
+    if status.is_invalid() {
+        let fields = causes(status).map(|cause| cause.field.clone());
+        let mut fields: Vec<String> = fields.filter(|field| !is_whole_object(field)).collect();
+        fields.dedup();
+        let mut message = status.message.clone();
+        if target.is_secret() && !fields.is_empty() {
+            message = format!("{}: {message}", fields.join(", "));
+        }
+        return Error::Invalid { object, fields, message };
+    }
+    match conflicts(status) {
+        conflicts if conflicts.is_empty() => {
+            target.request_error(kube::Error::Api(status.clone().boxed()))
+        }
+        conflicts => Error::FieldManagerConflict { object, conflicts },
+    }
+}
+
+fn is_whole_object(field: &str) -> bool {
     matches!(field, "" | "<nil>")
 }

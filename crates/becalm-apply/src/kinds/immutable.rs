@@ -1,11 +1,10 @@
 //! Which fields no update can change. Wording alone cannot tell: a stale uid is "immutable" too.
 
-use becalm_eq::Diff;
-use kube::core::Status;
+use becalm_eq::{Change, ChangeKind, FieldPath};
 
-use crate::{Target, refusal};
+use crate::Target;
 
-fn immutable_paths(target: &Target) -> &'static [&'static str] {
+fn table(target: &Target) -> &'static [&'static str] {
     match (target.group(), target.kind()) {
         ("", "ConfigMap") => &["binaryData", "data", "immutable"],
         ("", "Node") => &["spec.podCIDR", "spec.podCIDRs", "spec.providerID"],
@@ -58,54 +57,72 @@ fn immutable_paths(target: &Target) -> &'static [&'static str] {
     }
 }
 
-/// The parts of a mostly immutable `spec` that an update can change.
-fn is_exception(target: &Target, path: &str) -> bool {
-    let is_any = |paths: &[&str]| paths.iter().any(|mutable| is_within(path, mutable));
+/// The parts that an update can change, of a `spec` that the server refuses as a whole.
+fn exceptions(target: &Target) -> &'static [&'static str] {
     match (target.group(), target.kind()) {
-        ("", "Pod") => path.ends_with("].image"),
-        ("", "PersistentVolume") => is_any(&[
+        ("", "Pod") => &["spec.containers[*].image", "spec.initContainers[*].image"],
+        ("", "PersistentVolume") => &[
             "spec.accessModes",
             "spec.capacity",
             "spec.claimRef",
             "spec.mountOptions",
             "spec.persistentVolumeReclaimPolicy",
             "spec.storageClassName",
-        ]),
-        _ => false,
+        ],
+        ("apps", "StatefulSet") => &[
+            "spec.minReadySeconds",
+            "spec.ordinals",
+            "spec.persistentVolumeClaimRetentionPolicy",
+            "spec.replicas",
+            "spec.template",
+            "spec.updateStrategy",
+        ],
+        _ => &[],
     }
 }
 
-/// The changes that are immutable by the table or by the caller's word, and that the server refused.
-pub(crate) fn refused_changes(
-    target: &Target,
-    named: &[String],
-    diff: &Diff,
-    status: &Status,
-) -> Vec<String> {
-    let known = immutable_paths(target);
-    let is_known_refused = refusal::unchangeable_fields(status)
-        .any(|field| known.iter().any(|path| overlap(field, path)));
-    // A CRD's rule may give any message, and may sit on any parent of the field.
-    let is_refused = |path: &&String| {
-        let mut fields = refusal::causes(status).map(|cause| cause.field.as_str());
-        fields.any(|field| refusal::is_whole_object(field) || overlap(field, path))
-    };
-    let paths: Vec<&str> = (known.iter().copied().filter(|_| is_known_refused))
-        .chain(named.iter().filter(is_refused).map(String::as_str))
-        .collect();
-    let changed = diff.changes().iter().map(|change| change.path());
-    changed
-        .filter(|changed| paths.iter().any(|path| overlap(changed, path)))
-        .filter(|changed| !is_exception(target, changed))
-        .map(Into::into)
-        .collect()
+/// Fields that the server blames when another one has changed, or that it names wrongly.
+fn aliases(target: &Target) -> &'static [(&'static str, &'static str)] {
+    match (target.group(), target.kind()) {
+        ("", "PersistentVolume") => {
+            &[("nodeAffinity", "spec.nodeAffinity"), ("volumeMode", "spec.volumeMode")]
+        }
+        ("", "Service") => {
+            &[("spec.clusterIPs", "spec.type"), ("spec.ipFamilyPolicy", "spec.selector")]
+        }
+        ("storage.k8s.io", "CSIDriver") => &[("spec.attachedRequired", "spec.attachRequired")],
+        ("storage.k8s.io", "CSINode") => &[("CSINodeDriver", "spec.drivers")],
+        _ => &[],
+    }
 }
 
-/// Whether one path is the other, or leads to it.
-pub(crate) fn overlap(a: &str, b: &str) -> bool {
-    is_within(a, b) || is_within(b, a)
+fn parse(paths: &[&str]) -> Vec<FieldPath> {
+    paths.iter().filter_map(|path| path.parse().ok()).collect()
 }
 
-fn is_within(path: &str, parent: &str) -> bool {
-    path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+/// The fields that are known to be immutable.
+pub(crate) fn paths(target: &Target) -> Vec<FieldPath> {
+    parse(table(target))
+}
+
+pub(crate) fn mutable_paths(target: &Target) -> Vec<FieldPath> {
+    parse(exceptions(target))
+}
+
+/// The fields that the server may mean when it blames this one.
+pub(crate) fn meanings(target: &Target, blamed: FieldPath) -> Vec<FieldPath> {
+    let is_meant = |named: &str| named.parse().is_ok_and(|named| blamed.is_within(&named));
+    let others = aliases(target).iter().filter(|(named, _)| is_meant(named));
+    let mut paths: Vec<FieldPath> = others.filter_map(|(_, meant)| meant.parse().ok()).collect();
+    paths.push(blamed);
+    paths
+}
+
+/// Whether a change is the caller's own beyond doubt. Admission may add a label to a workload's
+/// selector, but taking one out would make the workload adopt strangers' pods.
+pub(crate) fn is_never_admissions(target: &Target, change: &Change) -> bool {
+    let labels = FieldPath::default().field("spec").field("selector").field("matchLabels");
+    target.group() == "apps"
+        && change.kind() == ChangeKind::Added
+        && change.field_path().is_within(&labels)
 }

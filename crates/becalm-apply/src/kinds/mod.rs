@@ -1,3 +1,43 @@
-//! Facts about kinds.
+//! What Kubernetes does differently for each kind. No other module tests for a kind, apart from
+//! keeping a Secret's values out of sight.
 
+pub(crate) mod data;
+pub(crate) mod held;
 pub(crate) mod immutable;
+pub(crate) mod siblings;
+
+use crate::Target;
+
+/// Whether Kubernetes' own code validates the kind. A custom one's rules can say anything.
+pub(crate) fn is_built_in(target: &Target) -> bool {
+    const GROUPS: [&str; 16] = [
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "authentication",
+        "authorization",
+        "certificates",
+        "coordination",
+        "discovery",
+        "events",
+        "flowcontrol.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "resource",
+        "scheduling",
+        "storage",
+    ];
+    let group = target.group();
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| GROUPS.contains(&name))
+}
+
+/// Whether the object's content dictates its name, so that it is invalid under any other.
+pub(crate) fn has_dictated_name(target: &Target) -> bool {
+    matches!(
+        (target.group(), target.kind()),
+        ("apiextensions.k8s.io", "CustomResourceDefinition")
+            | ("apiregistration.k8s.io", "APIService")
+            | ("networking.k8s.io", "IPAddress")
+    )
+}

@@ -1,27 +1,40 @@
-//! What is remembered of each object: a few hashes, so no Secret and little room.
+//! What is remembered of each object between calls. At rest that is a few hashes, so it holds no
+//! Secret and takes little room.
 
-use std::{
-    collections::BTreeMap,
-    hash::{BuildHasher, Hash},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+pub(crate) mod checks;
+pub(crate) mod digest;
+mod table;
 
-use foldhash::quality::RandomState;
+use checks::Check;
 use kube::core::ObjectMeta;
+pub(crate) use table::Table;
 
-use crate::{Target, report::loops::Streak};
+use crate::{plan::Unconfirmed, report::loops::Streak};
 
-const MOST_OBJECTS: usize = 100_000;
-
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(crate) struct Memory {
-    /// How the last call that succeeded left the object.
+    /// How the last call that got anywhere left the object.
     pub(crate) seen: Option<Seen>,
-    /// If so and it is missing, someone else has deleted it.
+    /// If this is set and the object is missing, someone else has deleted it.
     pub(crate) should_exist: bool,
+    /// A hash of the uid of the owner that the object was given. Zero stands for none.
+    pub(crate) owner: u32,
     /// A cached version below this may be older than our last write.
     floor: u64,
+    /// Apart, since most objects are only ever looked at.
+    history: Option<Box<History>>,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
     pub(crate) streak: Streak,
+    /// A write that was sent and not answered, so that it may have landed.
+    pub(crate) unconfirmed: Option<Box<Unconfirmed>>,
+    /// When to ask whether admission still overrules us.
+    pub(crate) check: Option<Check>,
+    /// A hash of the uid and of the immutable part of the desired value that the object stands for,
+    /// if admission has made something else of that part.
+    pub(crate) origin: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -31,18 +44,18 @@ pub(crate) struct Seen {
     pub(crate) desired: u64,
     /// Our field set. Whoever changes or removes one of our fields takes it out of this.
     pub(crate) claim: u64,
-    pub(crate) rest: Rest,
+    pub(crate) standing: Standing,
 }
 
-/// Why no further apply is needed.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Rest {
-    /// The comparison says so.
+/// How an object stands to the desired value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Standing {
+    /// The comparison finds no difference.
     Agreed,
-    /// The comparison finds the difference with this hash, but applying does not remove it.
+    /// The comparison finds the difference with this hash, and applying does not remove it.
     Overruled(u64),
-    /// One may be.
-    Open,
+    /// A difference remains, and another apply may yet remove it.
+    Unfinished,
 }
 
 /// Servers count versions up. One that does not is never trusted after a write.
@@ -55,7 +68,7 @@ impl Memory {
         number(cached).unwrap_or(0) < self.floor
     }
 
-    /// Until the server's next answer. A write whose answer is lost may still land.
+    /// Makes every cache count as lagging until the server's next answer.
     pub(crate) fn distrust_caches(&mut self) {
         self.floor = u64::MAX;
     }
@@ -64,81 +77,30 @@ impl Memory {
     pub(crate) fn heard(&mut self, live: &ObjectMeta) {
         self.floor = self.floor.min(number(live).unwrap_or(u64::MAX));
     }
-}
 
-type Slot = Arc<tokio::sync::Mutex<Memory>>;
-
-#[derive(Default)]
-pub(crate) struct Memories {
-    /// With SipHash, hashing would be a fifth of a call that finds nothing to do.
-    hasher: RandomState,
-    table: Mutex<Table>,
-}
-
-#[derive(Default)]
-struct Table {
-    /// Each with the time of its last use. Unlike a hash map, this frees its memory as it empties.
-    slots: BTreeMap<u64, (Slot, u64)>,
-    clock: u64,
-}
-
-impl Memories {
-    pub(crate) fn hash(&self, value: impl Hash) -> u64 {
-        self.hasher.hash_one(value)
+    pub(crate) fn history(&self) -> Option<&History> {
+        self.history.as_deref()
     }
 
-    pub(crate) fn slot(&self, target: &Target) -> Slot {
-        let key = self.key(target);
-        self.table().slot(key, MOST_OBJECTS)
+    pub(crate) fn history_mut(&mut self) -> &mut History {
+        self.history.get_or_insert_default()
     }
 
-    pub(crate) fn forget(&self, target: &Target) {
-        self.table().slots.remove(&self.key(target));
+    pub(crate) fn check(&self) -> Option<Check> {
+        self.history()?.check
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.table().slots.len()
-    }
-
-    fn key(&self, target: &Target) -> u64 {
-        self.hash((target.group(), target.kind(), target.namespace(), target.name()))
-    }
-
-    fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Table {
-    fn slot(&mut self, key: u64, most: usize) -> Slot {
-        // An eighth more is let in between sweeps, so that each call's share of them is small.
-        if self.slots.len() > most + most / 8 {
-            let mut times: Vec<u64> = self.slots.values().map(|(_, time)| *time).collect();
-            let oldest_kept = *times.select_nth_unstable(self.slots.len() - most).1;
-            self.slots
-                .retain(|_, (slot, time)| *time >= oldest_kept || Arc::strong_count(slot) > 1);
+    pub(crate) fn set_check(&mut self, check: Option<Check>) {
+        if check.is_some() || self.history.is_some() {
+            self.history_mut().check = check;
         }
-        self.clock += 1;
-        let (slot, time) = self.slots.entry(key).or_default();
-        *time = self.clock;
-        slot.clone()
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    pub(crate) fn unconfirmed(&self) -> Option<&Unconfirmed> {
+        self.history()?.unconfirmed.as_deref()
+    }
 
-    #[test]
-    fn the_table_is_bounded_and_keeps_what_is_recent_or_in_use() {
-        let mut table = Table::default();
-        let in_use = table.slot(0, 80);
-        for key in 2..1000 {
-            table.slot(1, 80);
-            table.slot(key, 80);
-            assert!(table.slots.len() <= 92);
-        }
-        assert!([1, 930, 999].iter().all(|key| table.slots.contains_key(key)));
-        assert!(Arc::ptr_eq(&in_use, &table.slot(0, 80)));
+    pub(crate) fn take_unconfirmed(&mut self) -> Option<Box<Unconfirmed>> {
+        self.history.as_mut()?.unconfirmed.take()
     }
 }

@@ -13,7 +13,7 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, api::PostParams, core::ObjectMeta};
 
-use crate::{Cause, Observation, Outcome, desired::Owner};
+use crate::{Cause, Observation, Outcome, plan::Owner};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const NOTE_BYTES: usize = 1024;
@@ -38,7 +38,6 @@ impl Events {
         &self,
         client: &Client,
         observation: &Observation,
-        uid: Option<String>,
         owner: Option<&Owner>,
     ) {
         let (Some(cause), target) = (observation.cause(), observation.target()) else { return };
@@ -57,7 +56,7 @@ impl Events {
                 kind: Some(target.kind().into()),
                 namespace: target.namespace.clone(),
                 name: Some(target.name.clone()),
-                uid,
+                uid: observation.uid.clone(),
                 ..Default::default()
             }),
             related: owner.and_then(reference),
@@ -86,7 +85,7 @@ fn reference(owner: &Owner) -> Option<ObjectReference> {
     Some(ObjectReference {
         api_version: Some(reference.api_version),
         kind: Some(reference.kind),
-        namespace: owner.namespace.clone(),
+        namespace: owner.target.namespace.clone(),
         name: Some(reference.name),
         uid: Some(reference.uid),
         ..Default::default()

@@ -24,6 +24,8 @@ pub struct Observation {
     pub(crate) cause: Option<Cause>,
     /// If this call deleted the object, the immutable fields for which it did.
     pub(crate) replaced_for: Vec<String>,
+    #[cfg_attr(not(feature = "events"), allow(dead_code))]
+    pub(crate) uid: Option<String>,
 }
 
 impl Observation {
@@ -70,7 +72,8 @@ impl Observation {
 /// }
 /// ```
 pub trait Observer: Send + Sync + 'static {
-    /// A call had an outcome. One that deleted the object and then failed is heard here too.
+    /// A call had an outcome. One that changed or deleted the object and then failed, or was dropped,
+    /// is heard here too. A write whose answer was lost is heard once a read shows that it landed.
     fn applied(&self, observation: &Observation);
 
     /// A call failed.

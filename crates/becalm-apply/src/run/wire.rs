@@ -1,88 +1,107 @@
-//! The requests for one object, in plain JSON.
+//! Turns the planner's requests into HTTP, in plain JSON.
 
-use kube::{
-    Client, Resource,
-    api::{DeleteParams, DynamicObject, GetParams, Patch, PatchParams, PostParams},
-    client::Body,
-    core::{Request, Status},
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
 };
-use serde_json::Value;
 
-use crate::{Applier, Conflicts, Target, error::WITHHELD};
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use kube::{
+    Client,
+    api::{DeleteParams, GetParams, Patch, PatchParams, PostParams},
+    client::Body,
+    core::{self, Status},
+};
 
-type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+use crate::{
+    Conflicts, Target,
+    plan::{Answer, Question, Request, Wish},
+    refusal,
+};
 
-pub(crate) struct Wire<'w> {
-    pub(crate) applier: &'w Applier,
-    pub(crate) target: &'w Target,
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+pub(crate) type Built = Result<http::Request<Vec<u8>>, core::request::Error>;
+
+pub(super) async fn send(client: &Client, wish: &Wish, request: &Request) -> Answer {
+    let about = match request {
+        Request::Ask(Question::Get(other) | Question::Put(other, _) | Question::Remove(other)) => {
+            other
+        }
+        _ => &wish.target,
+    };
+    exchange(client, about, build(wish, about, request)).await
 }
 
-impl Wire<'_> {
-    pub(crate) async fn read(&self) -> kube::Result<Option<Value>> {
-        match self.send(self.request().get(&self.target.name, &GetParams::default())).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-            answer => answer.map(Some),
+fn build(wish: &Wish, target: &Target, request: &Request) -> Built {
+    let (url, name) = (core::Request::new(target.collection()), target.name());
+    let plain = PatchParams::apply(&wish.manager);
+    let applying = PatchParams { force: wish.conflicts == Conflicts::Force, ..plain.clone() };
+    let with_header = |mut request: http::Request<Vec<u8>>, header, value| {
+        request.headers_mut().insert(header, HeaderValue::from_static(value));
+        request
+    };
+    match request {
+        Request::Read { .. } | Request::Ask(Question::Get(_)) => {
+            url.get(name, &GetParams::default())
         }
-    }
-
-    pub(crate) async fn apply(&self, body: &Value) -> kube::Result<Value> {
-        let force = self.applier.conflicts == Conflicts::Force;
-        let params = PatchParams { force, ..PatchParams::apply(&self.applier.manager) };
-        self.send(self.request().patch(&self.target.name, &params, &Patch::Apply(body))).await
-    }
-
-    pub(crate) async fn merge(&self, patch: &Value) -> kube::Result<Value> {
-        let params = PatchParams::apply(&self.applier.manager);
-        self.send(self.request().patch(&self.target.name, &params, &Patch::Merge(patch))).await
-    }
-
-    pub(crate) async fn dry_run_create(&self, body: &Value) -> kube::Result<Value> {
-        let field_manager = Some(self.applier.manager.to_string());
-        let params = PostParams { dry_run: true, field_manager };
-        self.send(self.request().create(&params, body.to_string().into_bytes())).await
-    }
-
-    pub(crate) async fn delete(&self, params: &DeleteParams) -> kube::Result<Value> {
-        self.send(self.request().delete(&self.target.name, params)).await
-    }
-
-    fn request(&self) -> Request {
-        Request::new(DynamicObject::url_path(&self.target.resource, self.target.namespace()))
-    }
-
-    async fn send(&self, request: Built) -> kube::Result<Value> {
-        let mut answer = exchange(&self.applier.client, request).await;
-        if let (true, Err(kube::Error::Api(status))) = (self.target.is_secret(), &mut answer) {
-            redact(status);
+        Request::Create(body) | Request::Apply { body, .. } => {
+            url.patch(name, &applying, &Patch::Apply(body))
         }
-        answer
+        Request::EditManagers(patch) => url.patch(name, &plain, &Patch::Merge(patch)),
+        Request::Delete { params, .. } => url.delete(name, params),
+        Request::Ask(Question::Put(_, body)) => {
+            url.patch(name, &plain.force(), &Patch::Apply(body))
+        }
+        Request::Ask(Question::Remove(_)) => url.delete(name, &DeleteParams::default()),
+        Request::Ask(Question::TryApply { body, .. }) => {
+            url.patch(name, &applying.dry_run(), &Patch::Apply(body))
+        }
+        // kube's own JSON patch needs a feature; only the media type differs.
+        Request::Ask(Question::TryPatch(operations)) => url
+            .patch(name, &plain.dry_run(), &Patch::Merge(operations))
+            .map(|request| with_header(request, CONTENT_TYPE, "application/json-patch+json")),
+        Request::Ask(Question::TryCreate(body)) => {
+            let params = PostParams { dry_run: true, field_manager: plain.field_manager };
+            url.create(&params, body.to_string().into_bytes())
+        }
+        Request::Ask(Question::List(url)) => core::Request::new(url).list(&Default::default()),
+        Request::Ask(Question::ListMetadata(url)) => core::Request::new(url)
+            .list(&Default::default())
+            .map(|request| with_header(request, ACCEPT, METADATA_ONLY)),
+    }
+}
+
+/// Counts the copies of a request. kube's retry layer makes one before each send, and says nothing
+/// else about the answers that it has swallowed.
+#[derive(Default)]
+struct Copies(Arc<AtomicUsize>);
+
+impl Clone for Copies {
+    fn clone(&self) -> Self {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Self(self.0.clone())
     }
 }
 
 /// `Client::request` would log a refusal's message, which may quote a Secret.
-async fn exchange(client: &Client, request: Built) -> kube::Result<Value> {
-    let response = client.send(request.map_err(kube::Error::BuildRequest)?.map(Body::from)).await?;
-    let code = response.status();
-    let body = response.into_body().collect_bytes().await?;
-    if code.is_success() {
-        return serde_json::from_slice(&body).map_err(kube::Error::SerdeError);
-    }
-    let status = serde_json::from_slice(&body)
-        .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""));
-    Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()))
-}
-
-/// Keeps the fields, and of the text only the server's fixed phrases.
-fn redact(status: &mut Status) {
-    let phrase = |message: &str| crate::refusal::fixed_phrase(message).unwrap_or_default().into();
-    let is_rbac = status.is_forbidden() && status.message.contains("resource \"secrets\" in API");
-    if !is_rbac && !status.is_not_found() {
-        let known: String = phrase(&status.message);
-        status.message =
-            if known.is_empty() { WITHHELD.into() } else { format!("{known}; {WITHHELD}") };
-    }
-    let causes = status.details.iter_mut().flat_map(|details| &mut details.causes);
-    for cause in causes.filter(|cause| cause.reason != "FieldManagerConflict") {
-        cause.message = phrase(&cause.message);
-    }
+pub(crate) async fn exchange(client: &Client, about: &Target, request: Built) -> Answer {
+    let copies = Arc::<AtomicUsize>::default();
+    let result = async {
+        let mut request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);
+        request.extensions_mut().insert(Copies(copies.clone()));
+        let response = client.send(request).await?;
+        let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
+        if code.is_success() {
+            return serde_json::from_slice(&body).map_err(kube::Error::SerdeError);
+        }
+        let mut status = serde_json::from_slice(&body)
+            .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""))
+            .with_code(code.as_u16());
+        if about.is_secret() {
+            refusal::redact(&mut status);
+        }
+        Err(kube::Error::Api(status.boxed()))
+    };
+    Answer { result: result.await, was_resent: copies.load(Ordering::Relaxed) > 1 }
 }

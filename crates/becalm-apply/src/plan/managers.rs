@@ -1,0 +1,95 @@
+//! The fields that have to become ours before an apply can remove them.
+
+use becalm_eq::FieldPath;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use kube::core::ObjectMeta;
+use serde_json::Value;
+
+use super::{
+    Facts, Wish,
+    facts::Live,
+    field_set::{self, Edit},
+    ownership::Relation,
+    steps::{Next, Request, Step},
+};
+use crate::{Conflicts, Error, kinds::siblings};
+
+fn is_to_take_over(wish: &Wish, entry: &ManagedFieldsEntry, is_first_apply: bool) -> bool {
+    let once = wish.options.old_managers_once.iter().filter(|_| is_first_apply);
+    let mut names = wish.options.old_managers.iter().chain(once);
+    names.any(|name| field_set::is_by(entry, name)) && !field_set::is_apply_by(entry, &wish.manager)
+}
+
+fn is_first_apply(wish: &Wish, facts: &Facts, live: &ObjectMeta) -> bool {
+    !facts.was_ours.unwrap_or_else(|| field_set::claim(live, &wish.manager).is_some())
+}
+
+pub(super) fn has_takeover_pending(wish: &Wish, facts: &Facts, live: &ObjectMeta) -> bool {
+    let is_first = is_first_apply(wish, facts, live);
+    field_set::entries(live).any(|entry| is_to_take_over(wish, entry, is_first))
+}
+
+pub(super) fn edit(wish: &Wish, live: &Live) -> Edit {
+    Edit::new(live.metadata(), &wish.manager, &wish.target.resource.api_version)
+}
+
+pub(super) fn send(edit: Edit) -> Next {
+    Next::Send(Request::EditManagers(edit.into_patch()))
+}
+
+/// Passes once nothing is left to take before the apply of `body`.
+pub(super) fn prepare(
+    wish: &Wish,
+    facts: &Facts,
+    live: &Live,
+    relation: &Relation<'_>,
+    body: &Value,
+) -> Step<()> {
+    let (metadata, mut edit) = (live.metadata(), edit(wish, live));
+    // An entry of ours in another version needs an apply first, which moves it to this one.
+    let our_version =
+        field_set::our_entry(metadata, &wish.manager).and_then(|it| it.api_version.as_ref());
+    if our_version.is_some_and(|version| *version != wish.target.resource.api_version) {
+        return Ok(());
+    }
+    if has_takeover_pending(wish, facts, metadata) {
+        let is_first = is_first_apply(wish, facts, metadata);
+        edit.take_entries(|entry| is_to_take_over(wish, entry, is_first));
+        return Err(send(edit));
+    }
+
+    // The server refuses a second controller.
+    if let Relation::Succeeds(old) | Relation::HandedOver(old) = relation {
+        let path =
+            FieldPath::parse(&format!("metadata.ownerReferences[uid={}]", Value::from(&*old.uid)));
+        let path = path.map_err(|error| wish.target.compare_error(error))?;
+        let is_deliberate = matches!(relation, Relation::HandedOver(_));
+        let conflicts = if is_deliberate { Conflicts::Force } else { wish.conflicts };
+        take(wish, live, &[path], conflicts)?;
+    }
+
+    let claimed = field_set::claimed_paths(metadata, &wish.manager);
+    let mut twins = siblings::orphaned_by_drop(&wish.target, &claimed, body, &live.raw);
+    twins
+        .retain(|twin| twin.fields_v1_keys(&live.raw).is_some_and(|keys| !edit.is_anothers(&keys)));
+    take(wish, live, &twins, wish.conflicts)
+}
+
+/// Passes if these fields are ours alone, and otherwise makes them so, if `policy` allows.
+pub(super) fn take(wish: &Wish, live: &Live, paths: &[FieldPath], policy: Conflicts) -> Step<()> {
+    let (mut edit, mut conflicts, mut has_taken) = (edit(wish, live), Vec::new(), false);
+    for path in paths {
+        if let Some(keys) = path.fields_v1_keys(&live.raw).filter(|keys| !edit.is_ours_alone(keys))
+        {
+            let losers = edit.take(&keys).into_iter();
+            conflicts.extend(losers.map(|loser| format!(".{path} (conflict with {loser:?})")));
+            has_taken = true;
+        }
+    }
+    if !conflicts.is_empty() && policy != Conflicts::Force {
+        return Err(
+            Error::FieldManagerConflict { object: wish.target.to_string(), conflicts }.into()
+        );
+    }
+    if has_taken { Err(send(edit)) } else { Ok(()) }
+}

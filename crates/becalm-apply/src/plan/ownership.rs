@@ -1,0 +1,195 @@
+//! Who controls an object, and what that allows.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{
+    Resource,
+    core::{ApiResource, ObjectMeta},
+};
+use serde_json::{Value, json};
+
+use super::{
+    Facts, Wish,
+    facts::Live,
+    field_set,
+    steps::{Question, Step},
+};
+use crate::{Conflicts, Error, Target, memory::Memory, object::items, refusal};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Owner {
+    pub(crate) target: Target,
+    pub(crate) reference: Option<OwnerReference>,
+    pub(crate) generation: Option<i64>,
+    pub(crate) is_terminating: bool,
+    /// Whether the collector is deleting its dependants now.
+    pub(crate) is_deleting_dependants: bool,
+}
+
+impl Owner {
+    pub(crate) fn new<O: Resource>(owner: &O, kind: &O::DynamicType) -> Self {
+        let metadata = owner.meta();
+        let is_terminating = metadata.deletion_timestamp.is_some();
+        let mut finalizers = metadata.finalizers.iter().flatten();
+        Self {
+            target: Target {
+                resource: ApiResource::erase::<O>(kind),
+                namespace: metadata.namespace.clone(),
+                name: metadata.name.clone().unwrap_or_default(),
+            },
+            reference: owner.controller_owner_ref(kind),
+            generation: metadata.generation,
+            is_terminating,
+            is_deleting_dependants: is_terminating
+                && finalizers.any(|it| it == "foregroundDeletion"),
+        }
+    }
+
+    /// The server accepts a reference across scopes, and its garbage collector then misreads it.
+    pub(crate) fn reference_for(&self, target: &Target) -> Result<&OwnerReference, Error> {
+        let reason = match (&self.reference, self.target.namespace(), target.namespace()) {
+            (None, ..) => "it has no name or no uid; read it from the server",
+            (_, Some(_), None) => "it is namespaced, and the object is not",
+            (_, Some(theirs), Some(ours)) if theirs != ours => "it is in another namespace",
+            (Some(reference), ..) => return Ok(reference),
+        };
+        Err(Error::InvalidOwner {
+            object: target.to_string(),
+            owner: self.target.to_string(),
+            reason,
+        })
+    }
+
+    pub(super) fn add_to(
+        &self,
+        desired: &mut Value,
+        target: &Target,
+        blocks: bool,
+    ) -> Result<(), Error> {
+        let mut reference = self.reference_for(target)?.clone();
+        let references = &mut desired["metadata"]["ownerReferences"];
+        let is_ours = |listed: &&Value| listed["uid"] == reference.uid.as_str();
+        let others: Vec<Value> =
+            items(references).filter(|listed| !is_ours(listed)).cloned().collect();
+        let given = items(references)
+            .find(is_ours)
+            .and_then(|listed| listed["blockOwnerDeletion"].as_bool());
+        reference.block_owner_deletion = blocks.then_some(true).or(given);
+        *references = others.into_iter().chain([json!(reference)]).collect();
+        Ok(())
+    }
+
+    fn terminating(&self, wish: &Wish) -> Error {
+        Error::OwnerTerminating { object: wish.target.to_string(), owner: self.target.to_string() }
+    }
+}
+
+/// The controller that desired names, whether by the option or by itself.
+fn wanted_controller(wish: &Wish) -> Option<&Value> {
+    let references = items(&wish.desired["metadata"]["ownerReferences"]);
+    references.filter(|reference| reference["controller"] == true).last()
+}
+
+pub(crate) fn controller(live: &ObjectMeta) -> Option<&OwnerReference> {
+    live.owner_references.iter().flatten().find(|reference| reference.controller == Some(true))
+}
+
+/// Whether a reference names an owner of this kind and name, under whichever version and uid.
+fn names(reference: &OwnerReference, api_version: &str, kind: &str, name: &str) -> bool {
+    let group = |api_version: &str| api_version.rsplit_once('/').map(|(group, _)| group.to_owned());
+    (group(&reference.api_version), &*reference.kind, &*reference.name)
+        == (group(api_version), kind, name)
+}
+
+fn is_namesake(reference: &OwnerReference, wanted: &Value) -> bool {
+    let text = |name: &str| wanted[name].as_str().unwrap_or_default();
+    names(reference, text("apiVersion"), text("kind"), text("name"))
+}
+
+pub(crate) fn owned_by_another(target: &Target, controller: &OwnerReference) -> Error {
+    let controller = format!("{}/{}", controller.kind, controller.name);
+    Error::OwnedByAnother { object: target.to_string(), controller }
+}
+
+/// What a write would do to an object's controller.
+#[derive(PartialEq)]
+pub(super) enum Relation<'m> {
+    /// The call names no controller, or the one that the object has.
+    Stays,
+    Adopted,
+    /// This reference gives way to ours.
+    Succeeds(&'m OwnerReference),
+    /// As `Succeeds`, because the caller has said so.
+    HandedOver(&'m OwnerReference),
+}
+
+/// Fails if the call may not write the object at all.
+pub(super) fn relation<'m>(wish: &Wish, live: &'m ObjectMeta) -> Result<Relation<'m>, Error> {
+    let options = &wish.options;
+    let not_ours = |reason| Error::NotOurs { object: wish.target.to_string(), reason };
+    let is_former = |controller: &OwnerReference| {
+        let mut formers = options.former_owners.iter().map(|former| &former.target);
+        formers.any(|it| names(controller, &it.resource.api_version, it.kind(), it.name()))
+    };
+    match (wanted_controller(wish), controller(live)) {
+        // An object with nothing but a name has no managedFields, whoever made it.
+        (None, _) if options.never_adopts && field_set::is_only_others(live, &wish.manager) => {
+            Err(not_ours("we have never applied it, and may not adopt it"))
+        }
+        (None, _) => Ok(Relation::Stays),
+        (Some(_), None) if options.never_adopts => {
+            Err(not_ours("it has no controller, and may not be adopted"))
+        }
+        (Some(_), None) => Ok(Relation::Adopted),
+        (Some(wanted), Some(found)) if wanted["uid"] == found.uid.as_str() => Ok(Relation::Stays),
+        (Some(wanted), Some(found)) if is_namesake(found, wanted) => Ok(Relation::Succeeds(found)),
+        (Some(_), Some(found)) if is_former(found) => Ok(Relation::HandedOver(found)),
+        (Some(_), Some(found)) => Err(owned_by_another(&wish.target, found)),
+    }
+}
+
+pub(super) fn owner_hash(wish: &Wish) -> u32 {
+    wanted_controller(wish).map_or(0, |owner| wish.hash(&owner["uid"]) as u32 | 1)
+}
+
+/// Fails if the owner is going, since the collector would then take the object along.
+pub(super) fn check_may_adopt(wish: &Wish, facts: &Facts, memory: &Memory) -> Step<()> {
+    let Some(owner) = &wish.options.owner else { return Ok(()) };
+    if owner.is_terminating {
+        return Err(owner.terminating(wish).into());
+    }
+    // The caller's copy may be from before a deletion that has orphaned this very object.
+    let is_going = match facts.ask(Question::Get(Box::new(owner.target.clone())))? {
+        Ok(fresh) => {
+            let is_same =
+                owner.reference.as_ref().is_some_and(|it| fresh["metadata"]["uid"] == *it.uid);
+            !is_same || !fresh["metadata"]["deletionTimestamp"].is_null()
+        }
+        Err(status) if status.code == 404 => memory.owner == owner_hash(wish),
+        // Without the right to look, the caller's word stands.
+        Err(status) if status.is_forbidden() => false,
+        Err(status) => return Err(refusal::into_error(status, &owner.target).into()),
+    };
+    if is_going { Err(owner.terminating(wish).into()) } else { Ok(()) }
+}
+
+/// A child that is made during a foreground deletion is collected at once, and made again, so that the
+/// owner may never go. At other times a finalizer may well need a new child, such as a clean-up Job.
+pub(super) fn check_may_create(wish: &Wish) -> Result<(), Error> {
+    let owner = wish.options.owner.as_ref().filter(|owner| owner.is_deleting_dependants);
+    owner.map_or(Ok(()), |owner| Err(owner.terminating(wish)))
+}
+
+pub(super) fn check_may_delete(wish: &Wish, live: &Live) -> Result<(), Error> {
+    let is_ours =
+        |found: &&OwnerReference| wanted_controller(wish).is_some_and(|it| is_namesake(found, it));
+    if let Some(other) = controller(live.metadata()).filter(|found| !is_ours(found)) {
+        return Err(owned_by_another(&wish.target, other));
+    }
+    if wish.conflicts != Conflicts::Force
+        && field_set::claim(live.metadata(), &wish.manager).is_none()
+    {
+        let reason = "we have never applied it, so only `Conflicts::Force` may delete it";
+        return Err(Error::NotOurs { object: wish.target.to_string(), reason });
+    }
+    check_may_create(wish)
+}
