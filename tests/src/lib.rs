@@ -1,6 +1,7 @@
 //! What the server tests and `cargo xtask` share.
 
 mod cluster;
+pub mod faults;
 pub mod judge;
 pub mod manifests;
 pub mod operator;
@@ -24,6 +25,19 @@ pub async fn eventually<T>(
         sleep(Duration::from_millis(25)).await;
     }
     bail!("timed out waiting until {what}")
+}
+
+/// Moves tokio's clock on, so that a test need not wait for a backoff. No request may be under way.
+pub async fn skip_time(span: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(span).await;
+    tokio::time::resume();
+}
+
+/// A number from the environment, for a longer or another run of a random test.
+pub fn setting(name: &str, default: u64) -> u64 {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{name} must be a number"));
+    std::env::var(name).map_or(default, parse)
 }
 
 /// Runs the examples of the README and the docs.

@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr, sync::Arc};
 
 use axum::{Router, routing::post, serve::Listener};
 use becalm_tests::{Cluster, eventually};
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
@@ -41,6 +41,26 @@ pub(crate) async fn serve(
     resources: &[&str],
     review: impl Fn(Value) -> BoxFuture<'static, Result<Value, String>> + Clone + Send + Sync + 'static,
 ) {
+    serve_for(cluster, None, resources, review).await;
+}
+
+/// As [`serve`], for one namespace of a shared server. A refusal that starts with a code has that code.
+pub(crate) async fn serve_in(
+    cluster: &Cluster,
+    namespace: &str,
+    resources: &[&str],
+    review: impl Fn(&Value) -> Result<Value, String> + Clone + Send + Sync + 'static,
+) {
+    let review = move |request: Value| futures::future::ready(review(&request)).boxed();
+    serve_for(cluster, Some(namespace), resources, review).await;
+}
+
+async fn serve_for(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    resources: &[&str],
+    review: impl Fn(Value) -> BoxFuture<'static, Result<Value, String>> + Clone + Send + Sync + 'static,
+) {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
     #[allow(deprecated, reason = "ring is kube's provider")]
@@ -59,7 +79,8 @@ pub(crate) async fn serve(
             match if is_probe { Err("in force".into()) } else { review(request).await } {
                 Ok(patch) => json!({"uid": uid, "allowed": true, "patchType": "JSONPatch",
                 "patch": ByteString(patch.to_string().into_bytes())}),
-                Err(text) => json!({"uid": uid, "allowed": false, "status": {"message": text}}),
+                Err(text) => json!({"uid": uid, "allowed": false, "status": {"message": text,
+                "code": text.get(..3).and_then(|code| code.parse::<u16>().ok())}}),
             };
         ([("content-type", "application/json")], message.to_string())
     };
@@ -67,15 +88,16 @@ pub(crate) async fn serve(
 
     let configuration = json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
-        "metadata": {"name": "test"},
+        "metadata": {"name": namespace.unwrap_or("test")},
         "webhooks": [{"name": "test.becalm.example", "sideEffects": "None", "admissionReviewVersions": ["v1"],
             "timeoutSeconds": 30,
+            "namespaceSelector": namespace.map(|name| json!({"matchLabels": {"kubernetes.io/metadata.name": name}})),
             "clientConfig": {"url": url, "caBundle": ByteString(identity.cert.pem().into_bytes())},
             "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"],
                 "resources": ([resources, &["podtemplates"]].concat())}]}],
     });
     cluster.apply(&configuration, "setup").await.unwrap();
-    let probe = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "probe"}});
+    let probe = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "probe", "namespace": namespace}});
     let refused = async || {
         let answer = cluster.dry_run_create(&probe).await;
         Ok(answer.err().filter(|error| error.to_string().contains("in force")))

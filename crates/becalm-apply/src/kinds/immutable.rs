@@ -90,6 +90,8 @@ fn aliases(target: &Target) -> &'static [(&'static str, &'static str)] {
         ("", "Service") => {
             &[("spec.clusterIPs", "spec.type"), ("spec.ipFamilyPolicy", "spec.selector")]
         }
+        // It writes the key of an annotation without brackets.
+        ("", "PersistentVolumeClaim") => &[("metadata.annotations", "metadata.annotations")],
         ("storage.k8s.io", "CSIDriver") => &[("spec.attachedRequired", "spec.attachRequired")],
         ("storage.k8s.io", "CSINode") => &[("CSINodeDriver", "spec.drivers")],
         _ => &[],

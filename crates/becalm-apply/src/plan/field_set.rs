@@ -32,7 +32,15 @@ pub(crate) fn claim<'m>(metadata: &'m ObjectMeta, manager: &str) -> Option<&'m V
 }
 
 pub(crate) fn claimed_paths(metadata: &ObjectMeta, manager: &str) -> Vec<FieldPath> {
-    claim(metadata, manager).map(FieldPath::all_in_fields_v1).unwrap_or_default()
+    our_entry(metadata, manager).map(paths_of).unwrap_or_default()
+}
+
+pub(super) fn paths_of(entry: &ManagedFieldsEntry) -> Vec<FieldPath> {
+    entry
+        .fields_v1
+        .as_ref()
+        .map(|fields| FieldPath::all_in_fields_v1(&fields.0))
+        .unwrap_or_default()
 }
 
 /// Whether the object has managers, and this one's apply is not among them.
@@ -61,20 +69,9 @@ impl Edit {
         Self { ours, others, resource_version: metadata.resource_version.clone() }
     }
 
-    /// Takes the chosen entries that are in our version, and if there are none, one that is not.
-    ///
-    /// Only the server can convert a field set. So an entry of another version changes places with ours:
-    /// the next apply then prunes by it, and our former fields come back in the round after.
+    /// Takes the chosen entries whole.
     pub(super) fn take_entries(&mut self, is_chosen: impl Fn(&ManagedFieldsEntry) -> bool) {
-        let version = self.ours.api_version.clone();
-        let alike: Vec<_> =
-            self.others.extract_if(.., |it| is_chosen(it) && it.api_version == version).collect();
-        if let Some(other) = self.others.iter_mut().find(|it| alike.is_empty() && is_chosen(it)) {
-            std::mem::swap(&mut self.ours.fields_v1, &mut other.fields_v1);
-            std::mem::swap(&mut self.ours.api_version, &mut other.api_version);
-            self.others.retain(|entry| entry.fields_v1.is_some());
-        }
-        for mut old in alike {
+        for mut old in self.others.extract_if(.., |entry| is_chosen(entry)) {
             unite(fields(&mut self.ours), fields(&mut old).take());
         }
     }

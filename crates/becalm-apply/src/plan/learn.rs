@@ -37,8 +37,14 @@ pub(crate) fn before_sending(
             let before = cause::with_first_managers(facts, live);
             let predicted = wish.comparer.compare(&wish.desired, &before, &wish.manager);
             // Only the earlier managedFields name those whose fields this call has taken.
-            let cause = cause::of_change(wish, facts, memory, live, predicted.as_ref().unwrap_or(&live.diff));
-(
+            let cause = cause::of_change(
+                wish,
+                facts,
+                memory,
+                live,
+                predicted.as_ref().unwrap_or(&live.diff),
+            );
+            (
                 Write::Apply {
                     before,
                     metadata: live.metadata().clone(),

@@ -4,6 +4,11 @@
 //! No schema says which fields exclude each other, and a CRD's rules can say anything. So the server is
 //! the judge: dry runs find the least that has to go, starting near the fields that it blames.
 
+use std::{
+    collections::{BTreeSet, HashSet},
+    iter::successors,
+};
+
 use becalm_eq::{ChangeKind, Doubt, FieldPath};
 use kube::core::Status;
 use serde_json::{Value, json};
@@ -11,7 +16,7 @@ use serde_json::{Value, json};
 use super::{
     Facts, Wish,
     facts::Live,
-    managers,
+    field_set, managers,
     steps::{Question, Step},
 };
 use crate::refusal;
@@ -56,7 +61,7 @@ pub(super) fn clear(wish: &Wish, facts: &Facts, live: &Live, status: &Status) ->
                 Some(false) => tried = near.len(),
                 Some(true) => {
                     if let Some(least) = trials.least(&[], &near)? {
-                        managers::take(wish, live, &least, wish.conflicts)?;
+                        managers::take(wish, live, &trials.narrow(least)?, wish.conflicts)?;
                     }
                     return Ok(false);
                 }
@@ -64,13 +69,13 @@ pub(super) fn clear(wish: &Wish, facts: &Facts, live: &Live, status: &Status) ->
             }
         }
         let parents = places.iter().filter_map(FieldPath::parent).cloned();
-        places = parents.collect::<std::collections::HashSet<_>>().into_iter().collect();
+        places = parents.collect::<HashSet<_>>().into_iter().collect();
     }
     Ok(true)
 }
 
 /// What the apply keeps, though a fresh create of desired would not have it.
-fn candidates(wish: &Wish, live: &Live, predicted: &Value) -> Vec<FieldPath> {
+pub(super) fn candidates(wish: &Wish, live: &Live, predicted: &Value) -> Vec<FieldPath> {
     let Ok(diff) = wish.comparer.equivalent(&wish.desired, &live.raw) else { return Vec::new() };
     let changes = diff
         .changes()
@@ -102,7 +107,9 @@ impl Trials<'_> {
     /// Whether the server would accept the apply's result without these paths, if it can be told.
     fn pass_without(&self, paths: &[FieldPath]) -> Step<Option<bool>> {
         let mut object = self.predicted.clone();
-        for path in paths { path.set(&mut object, None); }
+        for path in paths {
+            path.set(&mut object, None);
+        }
         let mut operations = replacements(&self.live.raw, &object, "");
         operations.extend(replacements(
             &self.live.raw["metadata"],
@@ -116,6 +123,39 @@ impl Trials<'_> {
                     .map_or_else(|status| status.is_invalid().then_some(false), |_| Some(true)))
             }
         }
+    }
+
+    /// Replaces each map or list by those of its parts that have to go, where that is enough. A list
+    /// item goes whole, since it would mean something else without a part.
+    fn narrow(&self, mut waiting: Vec<FieldPath>) -> Step<Vec<FieldPath>> {
+        let owned: Vec<FieldPath> =
+            field_set::entries(self.live.metadata()).flat_map(field_set::paths_of).collect();
+        let mut gone = Vec::new();
+        while let Some(whole) = waiting.pop() {
+            let is_item = whole
+                .parent()
+                .and_then(|list| list.get(&self.live.raw))
+                .is_some_and(Value::is_array);
+            let mut seen = HashSet::new();
+            let parts: Vec<FieldPath> = (owned.iter().filter(|_| !is_item))
+                .filter_map(|path| {
+                    successors(Some(path), |it| it.parent()).find(|it| it.parent() == Some(&whole))
+                })
+                .filter(|part| seen.insert(*part))
+                .cloned()
+                .collect();
+            let others = [&gone[..], &waiting].concat();
+            if parts.len() > 1
+                && self.pass_without(&[&others[..], &parts].concat())? == Some(true)
+                && let Some(least) =
+                    self.least(&others, &parts)?.filter(|least| least.len() < parts.len())
+            {
+                waiting.extend(least);
+            } else {
+                gone.push(whole);
+            }
+        }
+        Ok(gone)
     }
 
     /// The least of `rest` that has to go. Removing `gone` is not enough, and removing both is.
@@ -142,7 +182,7 @@ impl Trials<'_> {
 fn replacements(old: &Value, new: &Value, prefix: &str) -> Vec<Value> {
     let names =
         [old, new].into_iter().filter_map(Value::as_object).flat_map(|members| members.keys());
-    let names: std::collections::BTreeSet<&String> = names.collect();
+    let names: BTreeSet<&String> = names.collect();
     let operation = |name: &String| {
         let path = format!("{prefix}/{}", json_patch::jsonptr::Token::new(name).encoded());
         match new.get(name) {

@@ -9,6 +9,7 @@ use super::{
     Facts, Wish,
     facts::Live,
     field_set::{self, Edit},
+    leftovers,
     ownership::Relation,
     steps::{Next, Request, Step},
 };
@@ -46,15 +47,18 @@ pub(super) fn prepare(
     body: &Value,
 ) -> Step<()> {
     let (metadata, mut edit) = (live.metadata(), edit(wish, live));
-    // An entry of ours in another version needs an apply first, which moves it to this one.
-    let our_version =
-        field_set::our_entry(metadata, &wish.manager).and_then(|it| it.api_version.as_ref());
-    if our_version.is_some_and(|version| *version != wish.target.resource.api_version) {
-        return Ok(());
-    }
     if has_takeover_pending(wish, facts, metadata) {
         let is_first = is_first_apply(wish, facts, metadata);
-        edit.take_entries(|entry| is_to_take_over(wish, entry, is_first));
+        let is_chosen = |entry: &ManagedFieldsEntry| is_to_take_over(wish, entry, is_first);
+        edit.take_entries(is_chosen);
+        for keys in renamed_fields(wish, live, is_chosen)
+            .iter()
+            .filter_map(|path| path.fields_v1_keys(&live.raw))
+        {
+            if !edit.is_anothers(&keys) {
+                edit.take(&keys);
+            }
+        }
         return Err(send(edit));
     }
 
@@ -73,6 +77,28 @@ pub(super) fn prepare(
     twins
         .retain(|twin| twin.fields_v1_keys(&live.raw).is_some_and(|keys| !edit.is_anothers(&keys)));
     take(wish, live, &twins, wish.conflicts)
+}
+
+/// The fields that the chosen entries may own under the names of another version.
+///
+/// No client can translate such a name, and the server fails to prune by it once a default takes the
+/// field's place. But if only those entries have any, they are what a fresh create would not have.
+fn renamed_fields(
+    wish: &Wish,
+    live: &Live,
+    is_chosen: impl Fn(&ManagedFieldsEntry) -> bool,
+) -> Vec<FieldPath> {
+    let has_foreign_names = |entry: &&ManagedFieldsEntry| {
+        entry.api_version.as_ref() != Some(&wish.target.resource.api_version)
+            && entry.subresource.as_deref() != Some("status")
+            && field_set::paths_of(entry).iter().any(|path| path.get(&live.raw).is_none())
+    };
+    let mut foreign = field_set::entries(live.metadata()).filter(has_foreign_names).peekable();
+    if foreign.peek().is_some() && foreign.all(is_chosen) {
+        leftovers::candidates(wish, live, &live.raw)
+    } else {
+        Vec::new()
+    }
 }
 
 /// Passes if these fields are ours alone, and otherwise makes them so, if `policy` allows.

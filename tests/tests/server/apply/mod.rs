@@ -1,11 +1,20 @@
 //! becalm-apply.
 
+mod admitted;
 mod caching;
+mod deleting;
+mod errors;
 mod gates;
+mod leftovers;
+mod lost_answers;
+mod migrating;
 mod observing;
+mod owning;
 mod quiet;
 mod recreating;
+mod scene;
 mod sharing;
+mod soak;
 
 use std::sync::{Arc, Mutex};
 

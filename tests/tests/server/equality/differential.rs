@@ -2,14 +2,14 @@
 //!
 //! `BECALM_STEPS` (steps per manifest) and `BECALM_SEED` give a longer or another run.
 
-use std::{collections::BTreeMap, env};
+use std::collections::BTreeMap;
 
 use becalm_eq::{Comparer, Diff, Doubt, Verdict};
 use becalm_testenv::TestServer;
 use becalm_tests::{
     Cluster,
     judge::{self, Ruling},
-    manifests,
+    manifests, setting,
 };
 use fastrand::Rng;
 use k8s_openapi::api::{
@@ -25,10 +25,6 @@ use crate::typed;
 
 const US: &str = "us";
 const TRIES: usize = 8;
-
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |value| value.parse().unwrap())
-}
 
 struct Walk {
     cluster: Cluster,

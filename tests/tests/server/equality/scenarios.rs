@@ -219,7 +219,10 @@ async fn a_service_can_change_between_any_two_types() {
 async fn fields_behind_a_closed_gate_do_not_drift() {
     // Older servers do not know these fields at all.
     let server = becalm_testenv::TestServer::builder().kubernetes("1.34").shared().await.unwrap();
-    let stage = Stage { cluster: Cluster::new(server.client()), namespace: server.namespace().await.unwrap() };
+    let stage = Stage {
+        cluster: Cluster::new(server.client()),
+        namespace: server.namespace().await.unwrap(),
+    };
     let desired = stage.deployment(
         "{containers: [{name: app, image: a, lifecycle: {stopSignal: SIGINT}, volumeMounts: [{name: v, mountPath: /v}]}],
           volumes: [{name: v, image: {reference: b}}]}",
