@@ -27,11 +27,10 @@ impl Secrecy {
 
     pub(crate) fn below(self, name: &str) -> Self {
         match (self, name) {
-            // Tools keep copies of the whole Secret in its annotations.
-            (Self::Secret, "data" | "stringData")
-            | (Self::Metadata, "annotations")
-            | (Self::Hidden, _) => Self::Hidden,
             (Self::Secret, "metadata") => Self::Metadata,
+            (Self::Secret, "apiVersion" | "immutable" | "kind" | "type") => Self::Public,
+            // A misspelt `stringData` is as secret, and tools keep copies of it in annotations.
+            (Self::Secret | Self::Hidden, _) | (Self::Metadata, "annotations") => Self::Hidden,
             _ => Self::Public,
         }
     }

@@ -1,8 +1,10 @@
 #![doc = include_str!("../README.md")]
 
 mod arguments;
+mod attempts;
 mod edit;
 mod error;
+mod finalizers;
 mod refusal;
 mod retry;
 mod schedule;
@@ -12,5 +14,7 @@ mod wire;
 
 pub use arguments::{AnyError, ChangeResult, Start};
 pub use error::Error;
+pub use k8s_openapi;
+pub use kube;
 pub use retry::Retry;
 pub use update::Updated;

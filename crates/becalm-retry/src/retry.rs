@@ -1,14 +1,12 @@
-use std::{
-    fmt,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{fmt, sync::Arc, time::Duration};
 
 use kube::{Api, Resource};
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::Instant;
 
 use crate::{
     AnyError, ChangeResult, Error, Start, Updated,
+    attempts::{Attempts, Delays},
     refusal::Refusal,
     schedule::default_delays,
     turns::Turns,
@@ -16,10 +14,25 @@ use crate::{
     wire::Wire,
 };
 
-type Delays = Box<dyn Iterator<Item = Duration> + Send>;
-
 /// A retry policy, and the queues in which the writers of each object wait. Keep one for each
 /// cluster: its clones share the queues, so they never conflict with each other.
+///
+/// ```
+/// use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+/// use std::time::Duration;
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = becalm_testenv::TestServer::start().await?;
+/// # let api = kube::Api::<PodDisruptionBudget>::default_namespaced(server.client());
+/// # api.create(&Default::default(), &serde_json::from_str(r#"{"metadata": {"name": "web"}}"#)?).await?;
+/// let retry = becalm_retry::Retry::new().manager("my-operator").deadline(Duration::from_secs(10));
+/// let count = |budget: &mut PodDisruptionBudget| budget.status.get_or_insert_default().observed_generation = Some(1);
+///
+/// let updated = retry.update_status(&api, "web", count).await?;
+/// assert!(updated.was_written());
+/// assert!(!retry.update_status(&api, &updated.into_object(), count).await?.was_written());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Retry {
@@ -80,8 +93,11 @@ impl Retry {
     /// a cached object nothing is read then either, so "no change" and your own errors are about
     /// the *cached* version; the watch event that refreshes the cache brings the next pass.
     ///
+    /// `Ok` means that the change has taken effect exactly once, or was found to be there already.
+    ///
     /// # Errors
-    /// Anything but a stale version, at once; [`Error::GaveUp`] when the schedule or time runs out.
+    /// If that cannot be known, one that [says so](Error::may_have_been_written). Otherwise
+    /// anything but a stale version, at once; [`Error::GaveUp`] when the schedule or time runs out.
     pub async fn update<K, R, E, Form>(
         &self,
         api: &Api<K>,
@@ -115,6 +131,10 @@ impl Retry {
     /// Runs any operation again for as long as it fails on a stale version. It must read afresh
     /// each time. `object` names it in errors and traces; it takes no turn.
     ///
+    /// It cannot promise that the operation takes effect only once. kube sends a request again after a
+    /// 504, and if the first was stored, the second looks like a stale version. So give it operations
+    /// that do no harm twice, or use [`update`](Self::update).
+    ///
     /// The operation's error is a `kube::Error`, or has one among its
     /// [sources](std::error::Error::source).
     ///
@@ -124,7 +144,7 @@ impl Retry {
     /// retry
     ///     .run("the scale of web", || async {
     ///         let mut scale = api.get_scale("web").await?;
-    ///         *scale.spec.get_or_insert_default().replicas.get_or_insert(0) += 1;
+    ///         scale.spec.get_or_insert_default().replicas = Some(3);
     ///         api.replace_scale("web", &Default::default(), &scale).await
     ///     })
     ///     .await?;
@@ -143,14 +163,17 @@ impl Retry {
         F: Future<Output = Result<T, E>>,
         E: AnyError<Form>,
     {
-        let mut attempts = Attempts::new(self, object);
+        let mut attempts = Attempts::new((self.delays)(), object);
         let work = async {
             loop {
                 attempts.begin();
-                match operation().await {
+                attempts.may_have_written = true;
+                let result = operation().await;
+                attempts.may_have_written = false;
+                match result {
                     Ok(value) => return Ok(value),
                     Err(error) => match Refusal::of(error.as_error(), object) {
-                        Refusal::Stale => {}
+                        Refusal::Stale(message) => attempts.last_message = Some(message),
                         Refusal::Final(error) => return Err(error),
                         Refusal::Other => return Err(Error::Caller(error)),
                     },
@@ -180,15 +203,29 @@ impl Retry {
         if cached.is_some_and(|cached| cached.meta().namespace.as_deref() != api.namespace()) {
             return Err(wire.misuse("the Api is not for the object's namespace"));
         }
-        let mut attempts = Attempts::new(self, &wire.label);
-        let ticket = self.turns.join(wire.url());
+        let mut attempts = Attempts::new((self.delays)(), &wire.label);
+        let (ticket, queued_at) = (self.turns.join(wire.url()), Instant::now());
         let work = async {
-            let change = move |object: &mut K| change(object).into_result();
-            let update = Update::new(&wire, part, &mut attempts, change);
-            update.run(cached, &mut *ticket.turn().await).await
+            let mut turn = ticket.turn().await;
+            // A call that is cut off wastes the server's time, and loses the answer that the next
+            // would start from. In a long queue that would happen to every call.
+            let time_left = self.deadline.saturating_sub(queued_at.elapsed());
+            if time_left < turn.time_needed().min(self.deadline / 2) {
+                return Err(attempts.give_up(true));
+            }
+            let (change, began) =
+                (move |object: &mut K| change(object).into_result(), Instant::now());
+            let result =
+                Update::new(&wire, part, &mut attempts, change).run(cached, &mut turn.last).await;
+            if result.as_ref().is_ok_and(Updated::was_written) {
+                turn.took(began.elapsed());
+            }
+            result
         };
         let outcome = tokio::time::timeout(self.deadline, work).await;
-        outcome.unwrap_or_else(|_| Err(attempts.give_up(true)))
+        outcome
+            .unwrap_or_else(|_| Err(attempts.give_up(true)))
+            .map_err(|error| attempts.disclose(error))
     }
 }
 
@@ -199,39 +236,5 @@ impl fmt::Debug for Retry {
             .field("manager", &self.manager)
             .field("objects_in_use", &self.turns.objects_in_use())
             .finish_non_exhaustive()
-    }
-}
-
-/// How far one call has come in its schedule.
-pub(crate) struct Attempts<'a> {
-    object: &'a str,
-    delays: Delays,
-    count: u32,
-    pub(crate) called_at: Instant,
-}
-
-impl<'a> Attempts<'a> {
-    fn new(retry: &Retry, object: &'a str) -> Self {
-        Self { object, delays: (retry.delays)(), count: 0, called_at: Instant::now() }
-    }
-
-    pub(crate) fn begin(&mut self) {
-        self.count = self.count.saturating_add(1);
-    }
-
-    pub(crate) fn trace_conflict(&self, delay: Duration) {
-        tracing::debug!(object = self.object, attempt = self.count, ?delay, "absorbed a conflict");
-    }
-
-    pub(crate) async fn wait_after_conflict<E>(&mut self) -> Result<(), Error<E>> {
-        let Some(delay) = self.delays.next() else { return Err(self.give_up(false)) };
-        self.trace_conflict(delay);
-        tokio::time::sleep(delay).await;
-        Ok(())
-    }
-
-    fn give_up<E>(&self, timed_out: bool) -> Error<E> {
-        let (object, elapsed) = (self.object.into(), self.called_at.elapsed());
-        Error::GaveUp { object, attempts: self.count, elapsed, timed_out }
     }
 }

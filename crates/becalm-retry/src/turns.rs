@@ -3,11 +3,33 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use crate::wire::Answer;
 
-type Slot = Arc<tokio::sync::Mutex<Option<Answer>>>;
+type Slot = Arc<tokio::sync::Mutex<Turn>>;
+
+/// What passes from one turn to the next.
+#[derive(Default)]
+pub(crate) struct Turn {
+    /// It is empty while a turn is under way, in case that is cancelled.
+    pub(crate) last: Option<Answer>,
+    /// A moving average of how long a write takes.
+    usual_time: Duration,
+}
+
+impl Turn {
+    pub(crate) fn took(&mut self, time: Duration) {
+        self.usual_time =
+            if self.usual_time.is_zero() { time } else { (self.usual_time * 3 + time) / 4 };
+    }
+
+    /// Enough for a read and a write that are somewhat slower than usual.
+    pub(crate) fn time_needed(&self) -> Duration {
+        self.usual_time * 3
+    }
+}
 
 /// Per object in use, its slot and how many tasks hold or await it. Unlike a hash map, this one
 /// frees its memory as it empties.
@@ -39,7 +61,7 @@ impl Turns {
 }
 
 impl Ticket<'_> {
-    pub(crate) async fn turn(&self) -> tokio::sync::MutexGuard<'_, Option<Answer>> {
+    pub(crate) async fn turn(&self) -> tokio::sync::MutexGuard<'_, Turn> {
         self.slot.lock().await
     }
 }

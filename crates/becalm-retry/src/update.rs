@@ -1,23 +1,36 @@
 //! One update, from the start of its turn to its result.
 
-use std::{marker::PhantomData, time::Duration};
+use std::{fmt, marker::PhantomData, time::Duration};
 
 use kube::{Resource, core::Status};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    Error, edit,
-    refusal::Refusal,
-    retry::Attempts,
+    Error,
+    attempts::Attempts,
+    edit,
+    refusal::{self, Refusal},
     wire::{Answer, Wire},
 };
 
-/// The result of an update.
-#[derive(Clone, Debug)]
+/// The result of an update. [`Retry`](crate::Retry) has an example.
+#[derive(Clone)]
 pub struct Updated<K> {
     object: K,
     was_written: bool,
+    is_secret: bool,
+}
+
+/// Leaves a Secret out.
+impl<K: fmt::Debug> fmt::Debug for Updated<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let object: &dyn fmt::Debug = if self.is_secret { &"<withheld>" } else { &self.object };
+        f.debug_struct("Updated")
+            .field("object", object)
+            .field("was_written", &self.was_written)
+            .finish()
+    }
 }
 
 impl<K> Updated<K> {
@@ -57,6 +70,8 @@ pub(crate) struct Update<'u, 'a, K, F> {
     change: F,
     /// The object that this update is about, once one has been seen.
     uid: Option<String>,
+    /// The version to which the last write was bound.
+    written_over: Value,
     kind: PhantomData<fn(K)>,
 }
 
@@ -71,10 +86,18 @@ where
         attempts: &'u mut Attempts<'a>,
         change: F,
     ) -> Self {
-        Self { wire, part, attempts, change, uid: None, kind: PhantomData }
+        Self {
+            wire,
+            part,
+            attempts,
+            change,
+            uid: None,
+            written_over: Value::Null,
+            kind: PhantomData,
+        }
     }
 
-    /// `last` passes from turn to turn. It is empty while we work, in case we are cancelled.
+    /// `last` passes from turn to turn.
     pub(crate) async fn run(
         mut self,
         cached: Option<&K>,
@@ -104,16 +127,27 @@ where
                 _ if !is_current => continue,
                 Ok(Prepared::Unchanged(object)) => {
                     *last = Some(base);
-                    return Ok(Updated { object, was_written: false });
+                    return Ok(Updated {
+                        object,
+                        was_written: false,
+                        is_secret: self.wire.is_secret,
+                    });
                 }
                 Err(error) => return Err(error),
             };
-            let error = match self.wire.replace(&body).await {
+            // Writes that are bound to one version cannot both be stored. A later version may be the
+            // result of our own write, and the change is not found to be there.
+            let version = &base.object["metadata"]["resourceVersion"];
+            if self.attempts.may_have_written && *version != self.written_over {
+                return Err(self.attempts.in_doubt());
+            }
+            self.written_over = version.clone();
+            let error = match self.wire.replace(&body, self.attempts).await {
                 Ok(answer) => return self.written(answer, last),
                 Err(error) => error,
             };
             match Refusal::of(&error, &self.wire.label) {
-                Refusal::Stale => {}
+                Refusal::Stale(_) => {}
                 // A status write gets 404 from a kind without that subresource, too.
                 Refusal::Final(Error::NotFound { .. }) if is_current => {
                     self.read().await?;
@@ -140,12 +174,17 @@ where
         self.attempts.begin();
         let Edited { object, before, after } = self.edit(cached.clone())?;
         if before == after {
-            return Ok(Some(Updated { object, was_written: false }));
+            return Ok(Some(Updated {
+                object,
+                was_written: false,
+                is_secret: self.wire.is_secret,
+            }));
         }
         let mut operations = edit::operations(&before, &after);
         operations
             .push(json!({"op": "add", "path": "/metadata/resourceVersion", "value": version}));
-        match self.wire.patch(operations).await {
+        self.written_over = json!(version);
+        match self.wire.patch(operations, self.attempts).await {
             Ok(answer) => self.written(answer, last).map(Some),
             Err(kube::Error::Api(status)) if calls_for_a_read(&status) => {
                 self.attempts.trace_conflict(Duration::ZERO);
@@ -201,7 +240,7 @@ where
     fn written(&self, answer: Answer, last: &mut Option<Answer>) -> Result<Updated<K>, Error<E>> {
         let object = self.typed(&answer)?;
         *last = Some(answer);
-        Ok(Updated { object, was_written: true })
+        Ok(Updated { object, was_written: true, is_secret: self.wire.is_secret })
     }
 
     fn typed(&self, answer: &Answer) -> Result<K, Error<E>> {
@@ -221,8 +260,12 @@ enum Prepared<K> {
 /// A patch that no longer fits is refused before its version is looked at: 422, blaming no field.
 fn calls_for_a_read(refusal: &Status) -> bool {
     let mut causes = refusal.details.iter().flat_map(|details| &details.causes);
-    matches!(refusal.code, 404 | 409 | 413)
-        || (refusal.is_invalid() && causes.all(|cause| matches!(&*cause.field, "" | "patch")))
+    let is_outdated =
+        refusal.code == 409 && !matches!(Refusal::<()>::of(refusal, ""), Refusal::Other);
+    let does_not_fit =
+        refusal.is_invalid() && causes.all(|cause| matches!(&*cause.field, "" | "patch"));
+    !refusal::is_by_admission(refusal)
+        && (matches!(refusal.code, 404 | 413) || is_outdated || does_not_fit)
 }
 
 fn beside_status(object: &Value) -> impl Iterator<Item = (&String, &Value)> {

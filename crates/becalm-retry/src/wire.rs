@@ -1,6 +1,10 @@
 //! The requests for one object, in plain JSON so that no field is dropped on the way.
 
-use std::time::Instant;
+use std::{
+    convert::Infallible,
+    future::ready,
+    time::{Duration, Instant},
+};
 
 use kube::{
     Api, Client,
@@ -10,9 +14,17 @@ use kube::{
 };
 use serde_json::Value;
 
-use crate::Error;
+use crate::{
+    Error,
+    attempts::Attempts,
+    refusal::{self, WITHHELD},
+};
 
-const WITHHELD: &str = "the message is withheld, since it may quote the Secret";
+/// kube's own figures for sending a request again.
+const MOST_RESENDS: u32 = 15;
+const FIRST_RESEND: Duration = Duration::from_millis(5);
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// The object as the server sent it.
 pub(crate) struct Answer {
@@ -27,9 +39,15 @@ pub(crate) struct Wire<'w> {
     name: &'w str,
     manager: Option<&'w str>,
     is_status: bool,
-    is_secret: bool,
+    pub(crate) is_secret: bool,
     /// For people: `configmaps default/settings`.
     pub(crate) label: String,
+}
+
+pub(crate) fn label<K: kube::Resource>(api: &Api<K>, name: &str) -> String {
+    let plural = api.resource_url().rsplit('/').next().unwrap_or_default();
+    let namespace = api.namespace().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+    format!("{plural} {namespace}{name}")
 }
 
 impl<'w> Wire<'w> {
@@ -41,8 +59,6 @@ impl<'w> Wire<'w> {
     ) -> Self {
         let url = api.resource_url();
         let plural = url.rsplit('/').next().unwrap_or(url);
-        let namespace =
-            api.namespace().map(|namespace| format!("{namespace}/")).unwrap_or_default();
         Self {
             client: api.clone().into_client(),
             request: Request::new(url),
@@ -50,7 +66,7 @@ impl<'w> Wire<'w> {
             manager,
             is_status,
             is_secret: url.starts_with("/api/") && plural == "secrets",
-            label: format!("{plural} {namespace}{name}"),
+            label: label(api, name),
         }
     }
 
@@ -59,21 +75,35 @@ impl<'w> Wire<'w> {
     }
 
     pub(crate) async fn read(&self) -> kube::Result<Answer> {
-        self.send(self.request.get(self.name, &GetParams::default())).await
+        let request = self.request.get(self.name, &GetParams::default());
+        let request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);
+        let asked_at = Instant::now();
+        self.receive(self.client.send(request).await?, asked_at).await
     }
 
-    pub(crate) async fn replace(&self, object: &Value) -> kube::Result<Answer> {
+    pub(crate) async fn replace(
+        &self,
+        object: &Value,
+        attempts: &mut Attempts<'_>,
+    ) -> kube::Result<Answer> {
         let params = PostParams { field_manager: self.manager.map(Into::into), dry_run: false };
         let body = object.to_string().into_bytes();
-        self.send(if self.is_status {
-            self.request.replace_subresource("status", self.name, &params, body)
-        } else {
-            self.request.replace(self.name, &params, body)
-        })
+        self.write(
+            attempts,
+            if self.is_status {
+                self.request.replace_subresource("status", self.name, &params, body)
+            } else {
+                self.request.replace(self.name, &params, body)
+            },
+        )
         .await
     }
 
-    pub(crate) async fn patch(&self, operations: Vec<Value>) -> kube::Result<Answer> {
+    pub(crate) async fn patch(
+        &self,
+        operations: Vec<Value>,
+        attempts: &mut Attempts<'_>,
+    ) -> kube::Result<Answer> {
         let params =
             PatchParams { field_manager: self.manager.map(Into::into), ..Default::default() };
         // kube's own JSON patch needs a feature and another crate; only the media type differs.
@@ -83,41 +113,70 @@ impl<'w> Wire<'w> {
         } else {
             self.request.patch(self.name, &params, &patch)
         };
-        self.send(request.map(|mut request| {
-            let media = http::HeaderValue::from_static("application/json-patch+json");
-            request.headers_mut().insert(http::header::CONTENT_TYPE, media);
-            request
-        }))
+        self.write(
+            attempts,
+            request.map(|mut request| {
+                let media = http::HeaderValue::from_static("application/json-patch+json");
+                request.headers_mut().insert(http::header::CONTENT_TYPE, media);
+                request
+            }),
+        )
         .await
     }
 
-    async fn send(
+    /// Sends a write, and again after a 429, 503 or 504. kube would do that itself, but without saying
+    /// which it was, and only a 504 leaves open whether the write was stored.
+    async fn write(&self, attempts: &mut Attempts<'_>, request: Built) -> kube::Result<Answer> {
+        let (parts, body) = request.map_err(kube::Error::BuildRequest)?.into_parts();
+        let mut resends = 0;
+        loop {
+            let request = http::Request::from_parts(parts.clone(), single_use(body.clone()).await?);
+            let (asked_at, was_in_doubt) = (Instant::now(), attempts.may_have_written);
+            attempts.may_have_written = true;
+            let response = self.client.send(request).await?;
+            let code = response.status().as_u16();
+            attempts.may_have_written = was_in_doubt || !matches!(code, 400..500 | 503);
+            let asked_pause = response.headers().get(http::header::RETRY_AFTER);
+            let asked_pause = asked_pause.and_then(|text| text.to_str().ok()?.parse().ok());
+            let answer = self.receive(response, asked_at).await;
+            if let Err(kube::Error::Api(status)) = &answer {
+                attempts.last_message = Some(status.message.clone());
+            }
+            if !matches!(code, 429 | 503 | 504) || resends == MOST_RESENDS {
+                return answer;
+            }
+            let pause = (FIRST_RESEND * (1 << resends)).mul_f64(1.0 + fastrand::f64());
+            tokio::time::sleep(pause.max(Duration::from_secs(asked_pause.unwrap_or(0)))).await;
+            resends += 1;
+        }
+    }
+
+    /// `Client::request` would log a refusal's message, which may quote a Secret.
+    async fn receive(
         &self,
-        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+        response: http::Response<Body>,
+        asked_at: Instant,
     ) -> kube::Result<Answer> {
-        let asked_at = Instant::now();
-        // `Client::request` would log a refusal's message, which may quote a Secret.
-        let request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);
-        let response = self.client.send(request).await?;
         let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
         if !code.is_success() {
-            let status = serde_json::from_slice(&body)
-                .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""));
-            return Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()));
+            let mut status = serde_json::from_slice(&body)
+                .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""))
+                .with_code(code.as_u16());
+            if self.is_secret {
+                refusal::redact(&mut status);
+            }
+            return Err(kube::Error::Api(status.boxed()));
         }
         let object = serde_json::from_slice(&body).map_err(kube::Error::SerdeError)?;
         Ok(Answer { object, asked_at })
     }
 
-    pub(crate) fn request_error<E>(&self, mut error: kube::Error) -> Error<E> {
-        if let (true, kube::Error::Api(status)) = (self.is_secret, &mut error)
-            && !status.message.contains("resource \"secrets\" in API group")
-        {
-            status.message = WITHHELD.into();
-            let causes = status.details.iter_mut().flat_map(|details| &mut details.causes);
-            causes.for_each(|cause| cause.message.clear());
+    pub(crate) fn request_error<E>(&self, error: kube::Error) -> Error<E> {
+        Error::Request {
+            object: self.label.clone(),
+            source: Box::new(error),
+            may_have_been_written: false,
         }
-        Error::Request { object: self.label.clone(), source: Box::new(error) }
     }
 
     pub(crate) fn json_error<E>(&self, error: &serde_json::Error) -> Error<E> {
@@ -128,4 +187,14 @@ impl<'w> Wire<'w> {
     pub(crate) fn misuse<E>(&self, reason: &'static str) -> Error<E> {
         Error::Misuse { object: self.label.clone(), reason }
     }
+}
+
+/// A body that kube's retry layer cannot copy, and so sends only once. kube makes such a body only of a
+/// response, so these bytes pass through a client that answers with them at once.
+async fn single_use(bytes: Vec<u8>) -> kube::Result<Body> {
+    let mut body = Some(Body::from(bytes));
+    let echo = tower::service_fn(move |_| {
+        ready(Ok::<_, Infallible>(http::Response::new(body.take().unwrap_or_else(Body::empty))))
+    });
+    Ok(Client::new(echo, "").send(http::Request::new(Body::empty())).await?.into_body())
 }

@@ -104,3 +104,12 @@ fn only_the_patch_holds_a_secrets_values() {
     let error = compare(&secret(json!({"data": {"key": "plain-word"}})), &old, "us").unwrap_err();
     assert!(error.to_string().starts_with("data.key") && !format!("{error:?}").contains("-word"));
 }
+
+#[test]
+fn a_misspelt_field_of_a_secret_is_withheld_too() {
+    let secret = |more: &str| serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, more: {"a": "swordfish"}});
+    for (desired, live) in [("stringdata", "stringData"), ("stringData", "stringdata")] {
+        let diff = becalm_eq::equivalent(&secret(desired), &secret(live)).unwrap();
+        assert!(diff.needs_apply() && !format!("{diff} {diff:?}").contains("swordfish"), "{diff}");
+    }
+}

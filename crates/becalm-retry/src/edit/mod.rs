@@ -10,7 +10,7 @@ use items::{Matching, identity};
 use serde_json::{Map, Value, json};
 
 fn below(pointer: &str, name: &str) -> String {
-    format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"))
+    format!("{pointer}/{}", jsonptr::Token::new(name).encoded())
 }
 
 /// Whether `stored` holds something that `view` does not show.
@@ -50,10 +50,13 @@ fn rebase_at(at: &str, before: &Value, after: &Value, stored: &Value) -> Result<
             }
             Ok(result.into())
         }
-        (Value::Array(old), Value::Array(new), Value::Array(whole)) if hides(before, stored) => {
+        (Value::Array(old), Value::Array(new), Value::Array(whole)) if before != stored => {
             let Matching { origins, in_doubt } = Matching::of(old, new);
             // A type that holds its items in a set shows them in another order.
             let is_misaligned = |index: &usize| match (old.get(*index), whole.get(*index)) {
+                (Some(item), Some(stored)) if !items::can_hide(item) => {
+                    item != stored && whole.contains(item)
+                }
                 (Some(old), Some(whole)) => identity(old)
                     .is_some_and(|(key, value)| whole.get(key).is_some_and(|other| other != value)),
                 _ => true,
@@ -62,7 +65,11 @@ fn rebase_at(at: &str, before: &Value, after: &Value, stored: &Value) -> Result<
                 .find(is_misaligned)
                 .or_else(|| in_doubt.into_iter().find(|&index| hides(&old[index], &whole[index])));
             if let Some(index) = lost {
-                return Err(format!("{at}/{index}"));
+                return if hides(before, stored) {
+                    Err(format!("{at}/{index}"))
+                } else {
+                    Ok(after.clone())
+                };
             }
             let rebase_item = |(item, origin): (&Value, Option<usize>)| match origin {
                 Some(index) => {
@@ -109,6 +116,11 @@ fn push_edits(patch: &mut Vec<Value>, at: &str, before: &Value, after: &Value) {
         }
         (Value::Array(old), Value::Array(new)) if old.iter().any(items::can_hide) => {
             push_item_edits(patch, at, old, new);
+        }
+        // The view may have rounded a number or a time among the items that stay.
+        (Value::Array(old), Value::Array(_)) if !old.is_empty() => {
+            patch.push(json!({"op": "test", "path": at, "value": before}));
+            patch.push(json!({"op": "add", "path": at, "value": after}));
         }
         // Items that differ are both maps, so this is a member, which `add` overwrites.
         _ => patch.push(json!({"op": "add", "path": at, "value": after})),

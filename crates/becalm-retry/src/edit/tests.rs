@@ -81,3 +81,13 @@ fn a_type_that_sorts_its_items_is_not_trusted_by_position() {
     let before = json!([{"name": "a"}, {"name": "b"}]);
     assert_eq!(rebase(&before, &json!([{"name": "b"}]), &stored), Err("/0".into()));
 }
+
+#[test]
+fn items_that_the_type_rounds_are_stored_as_they_were() {
+    let (stored, before) = (json!([0.1, {"a": 0.1}]), json!([0.1f32, {"a": 0.1f32}]));
+    let after = json!([0.1f32, {"a": 0.1f32}, 2]);
+    assert_eq!(rebase(&before, &after, &stored), Ok(json!([0.1, {"a": 0.1}, 2])));
+    let patch = operations(&json!({"a": [0.1f32]}), &json!({"a": [0.1f32, 2]}));
+    let patch: json_patch::Patch = serde_json::from_value(patch.into()).unwrap();
+    assert!(json_patch::patch(&mut json!({"a": [0.1]}), &patch).is_err());
+}

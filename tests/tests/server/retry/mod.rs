@@ -1,6 +1,8 @@
 //! becalm-retry.
 
 mod contention;
+mod finalizers;
+mod once;
 mod refusals;
 mod unknown_fields;
 

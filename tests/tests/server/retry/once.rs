@@ -1,0 +1,283 @@
+//! A change is made once, and nothing else with it, whatever becomes of requests and answers.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use becalm_apply::{Applier, Conflicts, Outcome};
+use becalm_retry::{Error, Retry};
+use becalm_tests::faults::{Fault, Faulty, When, at_write, is_write};
+use fastrand::Rng;
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+    client::Body,
+    discovery::Scope,
+};
+use serde_json::{Value, json};
+
+use super::{Stage, count, increment, meanwhile};
+use crate::{install_kind, lab::Lab, server, typed, webhook::serve_in};
+
+fn faulty_maps(stage: &Stage, fault: Fault, when: When) -> Api<ConfigMap> {
+    Api::namespaced(
+        Faulty::new(stage.user.config(), at_write(0, fault, when)).unwrap().client,
+        &stage.namespace,
+    )
+}
+
+#[tokio::test]
+async fn a_write_whose_answer_is_lost_is_not_made_again() {
+    for (fault, is_cached) in [Fault::Code(504), Fault::Code(500), Fault::Reset]
+        .into_iter()
+        .flat_map(|it| [(it, false), (it, true)])
+    {
+        let (stage, retry) = (Stage::new().await, Retry::new());
+        let maps = faulty_maps(&stage, fault, When::AfterCommit);
+        let result = if is_cached {
+            retry.update(&maps, &stage.cached(), increment).await
+        } else {
+            retry.update(&maps, "c", increment).await
+        };
+        let error = result.unwrap_err();
+        assert!(
+            error.may_have_been_written() && error.to_string().contains("may have been written"),
+            "{error}"
+        );
+        assert_eq!(count(&stage.maps.get("c").await.unwrap()), "1");
+    }
+
+    let stage = Stage::new().await;
+    let label = |map: &mut ConfigMap| drop(map.labels_mut().insert("a".into(), "b".into()));
+    Retry::new()
+        .update(&faulty_maps(&stage, Fault::Code(504), When::AfterCommit), "c", label)
+        .await
+        .unwrap();
+    let updated = Retry::new()
+        .update(&faulty_maps(&stage, Fault::Code(504), When::BeforeCommit), "c", increment)
+        .await;
+    assert_eq!(count(updated.unwrap().object()), "1");
+}
+
+#[tokio::test]
+async fn a_real_conflict_after_a_429_or_503_is_still_absorbed() {
+    for code in [429, 503] {
+        let (stage, mut calls) = (Stage::new().await, 0);
+        let change = |map: &mut ConfigMap| {
+            calls += 1;
+            if calls == 1 {
+                let patch = json!({"data": {"count": "10"}});
+                meanwhile(async |other| {
+                    drop(other.patch(&stage.map, &patch, "other").await.unwrap())
+                });
+            }
+            increment(map);
+        };
+        let updated = Retry::new()
+            .update(&faulty_maps(&stage, Fault::Code(code), When::BeforeCommit), "c", change)
+            .await;
+        assert_eq!(count(updated.unwrap().object()), "11");
+    }
+}
+
+#[tokio::test]
+async fn sixty_four_writers_behind_a_faulty_proxy_can_account_for_the_count() {
+    for (is_shared, whens) in [true, false].into_iter().flat_map(|it| {
+        [(it, &[When::BeforeCommit][..]), (it, &[When::BeforeCommit, When::AfterCommit])]
+    }) {
+        let (stage, shared, mut rng) = (Stage::new().await, Retry::new(), Rng::with_seed(3));
+        let choose = move |_: &_| {
+            (rng.u8(..4) == 0).then(|| {
+                Some((rng.choice([Fault::Code(504), Fault::Reset])?, *rng.choice(whens)?))
+            })?
+        };
+        let maps = Api::namespaced(
+            Faulty::new(stage.user.config(), choose).unwrap().client,
+            &stage.namespace,
+        );
+        let write = async |_| {
+            if is_shared { shared.clone() } else { Retry::new() }
+                .update(&maps, "c", increment)
+                .await
+        };
+        let results = join_all((0..64).map(write)).await;
+        let done = results.iter().flatten().count();
+        let doubted = results
+            .iter()
+            .filter(|result| result.as_ref().is_err_and(Error::may_have_been_written))
+            .count();
+        let stored: usize = count(&stage.maps.get("c").await.unwrap()).parse().unwrap();
+        println!(
+            "shared {is_shared}, {whens:?}: {done} Ok, {doubted} in doubt, the count is {stored}"
+        );
+        assert!(
+            done > 0
+                && doubted > 0
+                && (done..=done + if whens.len() == 1 { 0 } else { doubted }).contains(&stored)
+        );
+    }
+}
+
+/// The server here is a stand-in that takes 20 requests a second, on a clock that is paused.
+#[tokio::test(start_paused = true)]
+async fn under_twice_the_load_the_servers_rate_is_kept_up() {
+    let stored = Arc::new(Mutex::new(
+        json!({"metadata": {"name": "c", "uid": "u", "resourceVersion": "1"}, "data": {"count": "0"}}),
+    ));
+    let service = tower::service_fn(move |request: http::Request<Body>| {
+        let stored = stored.clone();
+        async move {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            if is_write(&request) {
+                *stored.lock().unwrap() =
+                    serde_json::from_slice(&request.into_body().collect_bytes().await?).unwrap();
+            }
+            Ok::<_, kube::Error>(http::Response::new(Body::from(
+                stored.lock().unwrap().to_string().into_bytes(),
+            )))
+        }
+    });
+    let (maps, retry) = (
+        Api::<ConfigMap>::all(Client::new(service, "default")),
+        Retry::new().deadline(Duration::from_secs(1)),
+    );
+    let began = tokio::time::Instant::now();
+    let arrive = async |index: u64| {
+        tokio::time::sleep(Duration::from_millis(25 * index)).await;
+        retry.update(&maps, "c", increment).await.map(|_| began.elapsed().as_secs())
+    };
+    let results = join_all((0..400).map(arrive)).await;
+    let by_second =
+        (0..10).map(|second| results.iter().flatten().filter(|at| **at == second).count());
+    let by_second: Vec<usize> = by_second.collect();
+    println!("updates by second: {by_second:?}");
+    assert!(by_second.iter().all(|count| *count >= 16), "{by_second:?}");
+    assert!(!results.iter().any(|result| result.as_ref().is_err_and(Error::may_have_been_written)));
+}
+
+#[tokio::test]
+async fn numbers_that_nobody_touched_stay_as_they_are() {
+    let resource = install_kind(
+        "Table",
+        json!({"spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}),
+    )
+    .await;
+    let lab = Lab::on(server().await).await;
+    let mut table = lab.object("test.example/v1", "Table", "t");
+    table["spec"]["numbers"] =
+        (1..=1000).map(|i| f64::from(i) / 997.0).filter(|number| *number != 1.0).collect();
+    let applier = Applier::new(lab.server.client(), "us", Conflicts::Force);
+    let applied =
+        applier.apply_dynamic(&typed(table.clone()), &resource, Scope::Namespaced).await.unwrap();
+    assert_eq!((applied.outcome(), applied.remaining()), (&Outcome::Created, vec![]));
+
+    let label = |table: &mut DynamicObject| drop(table.labels_mut().insert("a".into(), "b".into()));
+    let updated =
+        Retry::new().update(&lab.api(&table).await, "t", label).await.unwrap().into_object();
+    assert_eq!((updated.metadata.generation, &updated.data["spec"]), (Some(1), &table["spec"]));
+}
+
+#[tokio::test]
+async fn any_other_409_comes_back_at_once_and_giving_up_keeps_the_last_message() {
+    let lab = Lab::new().await;
+    let pod =
+        lab.until(&lab.put(&lab.pod("a")).await, |pod| pod["spec"]["nodeName"].is_string()).await;
+    let (pods, params, mut calls) =
+        (Api::<Pod>::namespaced(lab.server.client(), &lab.namespace), Default::default(), 0);
+    let binding =
+        json!({"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "node-0"}});
+    let bind = || {
+        calls += 1;
+        pods.create_subresource::<_, Value>("binding", "a", &params, &binding)
+    };
+    let error = Retry::new().run("the binding", bind).await.unwrap_err();
+    assert!(
+        error.to_string().contains("already assigned") && error.is_permanent() && calls == 1,
+        "{error}"
+    );
+
+    serve_in(&lab.cluster, &lab.namespace, &["configmaps", "secrets"], |request| {
+        match request["operation"].as_str() {
+            Some("UPDATE") => {
+                Err(format!("409 the object has been modified: {}", request["object"]["data"]))
+            }
+            _ => Ok(json!([])),
+        }
+    })
+    .await;
+    let user = lab.server.superuser(&lab.namespace).await.unwrap();
+    let mut map = lab.object("v1", "ConfigMap", "c");
+    map["data"] = json!({"count": "0"});
+    let (cached, audit): (ConfigMap, _) = (typed(lab.put(&map).await), lab.server.audit());
+    let error = Retry::new()
+        .update(&Api::namespaced(user.client(), &lab.namespace), &cached, increment)
+        .await
+        .unwrap_err();
+    assert!(
+        error.to_string().contains("denied the request") && error.status_code() == Some(409),
+        "{error}"
+    );
+    assert_eq!(audit.requests().await.unwrap().user(user.name()).len(), 1);
+
+    let mut secret = lab.object("v1", "Secret", "s");
+    secret["stringData"] = json!({"a": "swordfish"});
+    lab.put(&secret).await;
+    let secrets = Api::<Secret>::namespaced(user.client(), &lab.namespace);
+    let error = Retry::new()
+        .update(&secrets, "s", |secret| secret.immutable = Some(true))
+        .await
+        .unwrap_err();
+    let unchanged = Retry::new().update(&secrets, "s", |_| {}).await.unwrap();
+    let shown = format!("{error} {error:?} {unchanged:?}");
+    assert!(!shown.contains("c3dvcmRmaXNo") && !shown.contains("115, 119"), "{shown}");
+
+    let stage = Stage::new().await;
+    let (retry, stale) = (Retry::new().schedule(|| []), stage.cached());
+    retry.update(&stage.maps, "c", increment).await.unwrap();
+    let error = retry.run("c", || stage.maps.replace("c", &params, &stale)).await.unwrap_err();
+    assert!(
+        error.to_string().contains("the object has been modified")
+            && !error.may_have_been_written(),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn errors_have_the_servers_reason_and_predicates() {
+    let stage = Stage::new().await;
+    let nobody = server().await.user("nobody").await.unwrap();
+    let error = Retry::new()
+        .update(&Api::namespaced(nobody.client(), &stage.namespace), "c", increment)
+        .await
+        .unwrap_err();
+    assert!(
+        error.is_forbidden()
+            && !error.is_permanent()
+            && error.to_string().contains("cannot get resource"),
+        "{error}"
+    );
+
+    let absent = ApiResource::from_gvk(&GroupVersionKind::gvk("absent.example", "v1", "Thing"));
+    let things = Api::<DynamicObject>::all_with(stage.user.client(), &absent);
+    assert!(
+        Retry::new()
+            .remove_finalizer(&things, "a", "a.example/b")
+            .await
+            .unwrap_err()
+            .is_kind_not_served()
+    );
+
+    let (homeless, params) =
+        (Api::<ConfigMap>::namespaced(stage.user.client(), "absent"), Default::default());
+    let map = typed(json!({"metadata": {"name": "c"}}));
+    assert!(
+        Retry::new()
+            .run("c", || homeless.create(&params, &map))
+            .await
+            .unwrap_err()
+            .is_namespace_missing()
+    );
+}
