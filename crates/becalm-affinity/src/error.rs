@@ -52,6 +52,15 @@ pub enum Error {
         /// The most terms.
         limit: usize,
     },
+    /// The node terms would be larger than any object that can be stored.
+    #[error("{rule} would take more than {limit} bytes")]
+    #[non_exhaustive]
+    TooLarge {
+        /// Such as `required node affinity`.
+        rule: &'static str,
+        /// The most bytes.
+        limit: usize,
+    },
 }
 
 /// The parts of a rule do not know which rule they will be used in; `in_rule` fills that in.
@@ -76,7 +85,8 @@ impl Error {
         | Self::EmptyList { rule, .. }
         | Self::MatchesNothing { rule, .. }
         | Self::EmptySelector { rule }
-        | Self::TooManyTerms { rule, .. }) = &mut self;
+        | Self::TooManyTerms { rule, .. }
+        | Self::TooLarge { rule, .. }) = &mut self;
         *rule = name;
         self
     }

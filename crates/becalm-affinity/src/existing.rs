@@ -105,8 +105,19 @@ impl Reader {
         let missing =
             || failed_selector(None, Some(Error::matches_nothing("it has no labelSelector")));
         let pods = term.label_selector.as_ref().map_or_else(missing, selector);
+        // In a stored Pod the server has put each key's value into the selector, and it refuses a new
+        // pod that has both.
+        let tests =
+            term.label_selector.iter().flat_map(|selector| &selector.match_expressions).flatten();
+        let resolved = strings(
+            tests
+                .filter(|it| it.operator == "In" && it.values.iter().flatten().count() == 1)
+                .map(|it| &it.key),
+        );
         let mut peers = Peers::sharing(&term.topology_key, pods)
-            .match_label_keys(term.match_label_keys.iter().flatten())
+            .match_label_keys(
+                term.match_label_keys.iter().flatten().filter(|key| !resolved.contains(*key)),
+            )
             .mismatch_label_keys(term.mismatch_label_keys.iter().flatten());
         if let Some(names) = term.namespaces.as_ref().filter(|names| !names.is_empty()) {
             peers = peers.namespaces(names);

@@ -9,8 +9,10 @@ mod requirement;
 mod selector;
 mod spread;
 mod syntax;
+mod terms;
 
 pub use error::Error;
+pub use k8s_openapi;
 use k8s_openapi::api::core::v1::Affinity;
 pub use nodes::Nodes;
 pub use peers::Peers;
@@ -23,6 +25,13 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// Checks and sorts an existing affinity, and leaves out what is empty. See [`Placement::and`].
+///
+/// ```
+/// use k8s_openapi::api::core::v1::{Affinity, NodeAffinity};
+///
+/// let hollow = Affinity { node_affinity: Some(NodeAffinity::default()), ..Default::default() };
+/// assert_eq!(becalm_affinity::tidy(&hollow), Ok(None));
+/// ```
 ///
 /// # Errors
 /// If it is invalid, or a requirement can match nothing.

@@ -1,58 +1,36 @@
-//! Sets of nodes, kept as the API has them: alternatives, each a list of tests that must all pass.
-
-use std::collections::BTreeSet;
-
-use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
+//! Sets of nodes.
 
 use crate::{
-    Error, Requirement,
-    error::SOME_RULE,
-    non_empty,
+    Error, Requirement, non_empty,
     requirement::{Meaning, Operator, Test},
     strings, syntax,
+    terms::{Term, Terms},
 };
 
-const MOST_TERMS: usize = 1024;
 pub(crate) const NAME_FIELD: &str = "metadata.name";
-
-/// One alternative. Without tests, every node passes; the API reads an empty term the other way.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Term {
-    labels: BTreeSet<Test>,
-    names: BTreeSet<Test>,
-}
-
-impl Term {
-    fn and(&self, other: &Self) -> Self {
-        Self { labels: &self.labels | &other.labels, names: &self.names | &other.names }
-    }
-
-    pub(crate) fn build(&self) -> NodeSelectorTerm {
-        let build = |tests: &BTreeSet<Test>| {
-            let fields = tests.iter().map(Test::fields);
-            non_empty(fields.map(|(key, operator, values)| NodeSelectorRequirement {
-                key,
-                operator,
-                values,
-            }))
-        };
-        NodeSelectorTerm {
-            match_expressions: build(&self.labels),
-            match_fields: build(&self.names),
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) enum NodeSet {
     All,
-    /// At least one term, none of them empty.
-    Some(BTreeSet<Term>),
+    Some(Terms),
     None(Error),
     Invalid(Error),
 }
 
 /// A choice of nodes. A [`Requirement`] converts into one.
+///
+/// ```
+/// use becalm_affinity::{Nodes, Placement, label};
+///
+/// let fast = Nodes::any_of([label("disk").is("ssd"), label("disk").is("nvme")]);
+/// let roomy = label("example.com/cores").greater_than(8).or(Nodes::named(["big-1"]));
+/// let nodes = Nodes::all_of([fast, roomy]).and(Nodes::not_named(["broken-3"]));
+///
+/// let affinity = Placement::new().require_nodes(nodes).affinity()?.unwrap().node_affinity.unwrap();
+/// let required = affinity.required_during_scheduling_ignored_during_execution.unwrap();
+/// assert_eq!(required.node_selector_terms.len(), 4);
+/// # Ok::<(), becalm_affinity::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Nodes(pub(crate) NodeSet);
@@ -92,19 +70,7 @@ impl Nodes {
             (Invalid(error), _) | (_, Invalid(error)) => Invalid(error),
             (None(why), _) | (_, None(why)) => None(why),
             (All, set) | (set, All) => set,
-            // Adding to one term in place keeps a long list of requirements linear.
-            (Some(mut left), Some(right)) if left.len() == 1 && right.len() == 1 => {
-                let mut term = left.pop_first().unwrap_or_default();
-                for Term { labels, names } in right {
-                    term.labels.extend(labels);
-                    term.names.extend(names);
-                }
-                Some([term].into())
-            }
-            (Some(left), Some(right)) => {
-                let pairs = left.iter().flat_map(|a| right.iter().map(move |b| a.and(b)));
-                extend_within_limit(BTreeSet::new(), pairs)
-            }
+            (Some(left), Some(right)) => left.and(right).map_or_else(Invalid, Some),
         })
     }
 
@@ -116,7 +82,7 @@ impl Nodes {
             (All, _) | (_, All) => All,
             // Of two reasons, keep the one that names a key.
             (None(Error::MatchesNothing { .. }), set) | (set, None(_)) | (None(_), set) => set,
-            (Some(left), Some(right)) => extend_within_limit(left, right),
+            (Some(left), Some(right)) => left.or(right).map_or_else(Invalid, Some),
         })
     }
 
@@ -126,26 +92,14 @@ impl Nodes {
             return Self(NodeSet::Invalid(error));
         }
         let test = Test { key: NAME_FIELD.into(), operator, values: [name].into() };
-        Self(NodeSet::Some([Term { names: [test].into(), ..Term::default() }].into()))
+        Self(NodeSet::Some(Term::of_name(test).into()))
     }
-}
-
-fn extend_within_limit(mut terms: BTreeSet<Term>, more: impl IntoIterator<Item = Term>) -> NodeSet {
-    for term in more {
-        terms.insert(term);
-        if terms.len() > MOST_TERMS {
-            return NodeSet::Invalid(Error::TooManyTerms { rule: SOME_RULE, limit: MOST_TERMS });
-        }
-    }
-    NodeSet::Some(terms)
 }
 
 impl From<Requirement> for Nodes {
     fn from(requirement: Requirement) -> Self {
         Self(match requirement.meaning() {
-            Ok(Meaning::Test(test)) => {
-                NodeSet::Some([Term { labels: [test].into(), ..Term::default() }].into())
-            }
+            Ok(Meaning::Test(test)) => NodeSet::Some(Term::of_label(test).into()),
             Ok(Meaning::Anything | Meaning::LeftOut) => NodeSet::All,
             Ok(Meaning::Nothing(why)) => NodeSet::None(why),
             Err(error) => NodeSet::Invalid(error),

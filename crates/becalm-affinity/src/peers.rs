@@ -6,11 +6,22 @@ use k8s_openapi::api::core::v1::PodAffinityTerm;
 
 use crate::{
     Error, HOSTNAME, Selector, ZONE, non_empty,
+    requirement::{Test, can_all_pass},
     selector::{Choice, Tests},
     strings, syntax,
 };
 
 /// Other pods, and what counts as being in the same place as they are.
+///
+/// ```
+/// use becalm_affinity::{Peers, Placement};
+///
+/// let database = Peers::in_zone([("app", "db")]).namespaces(["storage"]);
+/// let same_rollout = Peers::on_node([("app", "web")]).match_label_keys(["pod-template-hash"]);
+/// let placement = Placement::new().require_near(database).require_apart(same_rollout);
+/// assert!(placement.affinity()?.is_some());
+/// # Ok::<(), becalm_affinity::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Peers {
@@ -117,6 +128,22 @@ impl Peers {
             mismatch_label_keys,
         }))
     }
+}
+
+/// Whether one pod could match all of these terms, as the scheduler demands of required affinity.
+pub(crate) fn can_match_one_pod(terms: &BTreeSet<PodTerm>) -> bool {
+    let labels: Vec<Test> = terms.iter().flat_map(|term| term.pods.all()).collect();
+    // A term with both a list and a selector, or with neither, may look in any namespace.
+    let by_selector = terms.iter().filter(|term| term.namespaces.is_empty());
+    let namespaces: Vec<Test> =
+        by_selector.flat_map(|term| &term.namespace_selector).flat_map(Tests::all).collect();
+    let by_list = terms
+        .iter()
+        .filter(|term| term.namespace_selector.is_none() && !term.namespaces.is_empty());
+    let listed = by_list.map(|term| term.namespaces.clone()).reduce(|a, b| &a & &b);
+    can_all_pass(labels.iter())
+        && can_all_pass(namespaces.iter())
+        && listed.is_none_or(|names| !names.is_empty())
 }
 
 impl PodTerm {

@@ -10,11 +10,12 @@ use k8s_openapi::api::core::v1::{
 use crate::{
     Error, Nodes, Peers, Selector, Spread, ZONE,
     existing::Reader,
-    nodes::{NodeSet, Term},
+    nodes::NodeSet,
     non_default, non_empty,
-    peers::PodTerm,
+    peers::{PodTerm, can_match_one_pod},
     selector::Choice,
     spread, syntax,
+    terms::{Term, Terms, check_size},
 };
 
 /// Where a pod may run. Every rule that is added must hold as well.
@@ -22,11 +23,28 @@ use crate::{
 /// The first mistake is kept, and comes out of [`affinity`](Self::affinity),
 /// [`topology_spread`](Self::topology_spread) and [`apply_to`](Self::apply_to). A weight is 1 to
 /// 100. A preference or anti-affinity that can match nothing has no effect, and is left out.
+///
+/// ```
+/// use becalm_affinity::{Peers, Placement, label};
+/// use k8s_openapi::api::core::v1::{Affinity, PodSpec};
+///
+/// let from_the_user: Option<Affinity> = None;
+/// let mut pod = PodSpec::default();
+/// Placement::new()
+///     .require_nodes(label("kubernetes.io/os").is("linux"))
+///     .prefer_nodes(50, label("disk").is("ssd"))
+///     .prefer_near(10, Peers::in_zone([("app", "db")]))
+///     .and(&from_the_user)
+///     .apply_to(&mut pod)?;
+/// assert!(pod.affinity.is_some());
+/// # Ok::<(), becalm_affinity::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Placement {
-    required_nodes: Option<BTreeSet<Term>>,
+    required_nodes: Option<Terms>,
     preferred_nodes: Vec<(i32, Term)>,
+    preferred_bytes: usize,
     near: PodRules,
     apart: PodRules,
     spread: Vec<TopologySpreadConstraint>,
@@ -65,7 +83,10 @@ impl Placement {
             match nodes.into().0 {
                 NodeSet::All | NodeSet::None(_) => {}
                 NodeSet::Some(terms) => {
-                    this.preferred_nodes.extend(terms.into_iter().map(|term| (weight, term)));
+                    this.preferred_bytes += terms.bytes();
+                    check_size(this.preferred_bytes)?;
+                    this.preferred_nodes
+                        .extend(terms.spelled_out().into_iter().map(|term| (weight, term)));
                 }
                 NodeSet::Invalid(error) => return Err(error),
             }
@@ -73,7 +94,11 @@ impl Placement {
         })
     }
 
-    /// Only where these pods are.
+    /// Only where these pods are. Of several such rules, the scheduler counts only the pods that match
+    /// **all**: two rules do not mean "near a database and near a cache". Use
+    /// [`prefer_near`](Self::prefer_near) for one of them. Rules that no one pod can match are an error.
+    ///
+    /// While no such pod exists, a pod that matches the rules itself may run anywhere.
     pub fn require_near(self, peers: Peers) -> Self {
         self.add("required pod affinity", |this| match peers.resolve()? {
             Choice::Nothing(why) => Err(why),
@@ -99,6 +124,10 @@ impl Placement {
     }
 
     /// Never on a node that has one of these pods. Give it the pod's own labels.
+    ///
+    /// **This stalls a Deployment's rollout** when no node is free: the new pod waits for an old one to
+    /// go, and the old for the new. Set `maxSurge: 0` and `maxUnavailable: 1`. Or, from Kubernetes 1.31,
+    /// let old and new pods share a node, as in the example of [`Peers`]. StatefulSets never stall so.
     pub fn one_per_node(self, pods: impl Into<Selector>) -> Self {
         self.require_apart(Peers::on_node(pods))
     }
@@ -140,7 +169,7 @@ impl Placement {
     pub fn affinity(&self) -> Result<Option<Affinity>, Error> {
         self.check()?;
         let required = self.required_nodes.as_ref().map(|terms| NodeSelector {
-            node_selector_terms: terms.iter().map(Term::build).collect(),
+            node_selector_terms: terms.spelled_out().iter().map(Term::build).collect(),
         });
         let preferred = heaviest_first(&self.preferred_nodes).map(|(weight, term)| {
             PreferredSchedulingTerm { weight: *weight, preference: term.build() }
@@ -191,7 +220,10 @@ impl Placement {
     }
 
     fn check(&self) -> Result<(), Error> {
-        self.error.clone().map_or(Ok(()), Err)
+        self.error.clone().map_or(Ok(()), Err)?;
+        let reason = "the scheduler looks for one pod that matches every term, and none can";
+        let nothing = || Error::matches_nothing(reason).in_rule("required pod affinity");
+        can_match_one_pod(&self.near.required).then_some(()).ok_or_else(nothing)
     }
 }
 

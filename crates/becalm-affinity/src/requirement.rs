@@ -1,6 +1,6 @@
 //! One test of one label.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Error, Nodes, non_empty, strings, syntax};
 
@@ -10,6 +10,14 @@ pub fn label(key: impl Into<String>) -> Label {
 }
 
 /// A label's key, waiting for its test; see [`label`].
+///
+/// ```
+/// use becalm_affinity::{Selector, label};
+///
+/// let live_shops = Selector::from(label("app").one_of(["shop", "cart"])).and(label("canary").does_not_exist());
+/// assert_eq!(live_shops.build()?.unwrap().match_expressions.unwrap().len(), 2);
+/// # Ok::<(), becalm_affinity::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Label(String);
@@ -102,10 +110,33 @@ pub(crate) struct Test {
 }
 
 impl Test {
+    /// About what it takes when it is stored.
+    pub(crate) fn bytes(&self) -> usize {
+        let values = self.values.iter().map(|value| value.len() + 2);
+        self.key.len() + self.operator.name().len() + values.sum::<usize>() + 6
+    }
+
     /// The key, operator and values, as both of the API's requirement types have them.
     pub(crate) fn fields(&self) -> (String, String, Option<Vec<String>>) {
         (self.key.clone(), self.operator.name().into(), non_empty(self.values.iter().cloned()))
     }
+}
+
+/// Whether some set of labels passes all of these tests of a label selector.
+pub(crate) fn can_all_pass<'t>(tests: impl Iterator<Item = &'t Test>) -> bool {
+    let mut by_key = BTreeMap::<&str, Vec<&Test>>::new();
+    tests.for_each(|test| by_key.entry(&test.key).or_default().push(test));
+    by_key.values().all(|tests| {
+        let with = |operator: Operator| tests.iter().filter(move |test| test.operator == operator);
+        let is_allowed = |value: &String| {
+            with(Operator::In).all(|test| test.values.contains(value))
+                && with(Operator::NotIn).all(|test| !test.values.contains(value))
+        };
+        let needs_key = with(Operator::In).chain(with(Operator::Exists)).next().is_some();
+        let has_value =
+            with(Operator::In).next().is_none_or(|test| test.values.iter().any(is_allowed));
+        has_value && !(needs_key && with(Operator::DoesNotExist).next().is_some())
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

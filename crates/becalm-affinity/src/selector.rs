@@ -17,6 +17,15 @@ use crate::{
 ///
 /// A [`Requirement`], a map of labels, an array of pairs and a `&LabelSelector` convert into one.
 /// If they are empty, that is an error, never "everything".
+///
+/// ```
+/// use becalm_affinity::Selector;
+///
+/// assert!(Selector::labels([("app", "web")]).build()?.unwrap().match_labels.is_some());
+/// assert_eq!(Selector::all().build()?, Some(Default::default()));
+/// assert!(Selector::labels([("", ""); 0]).build().is_err());
+/// # Ok::<(), becalm_affinity::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Selector {
@@ -108,6 +117,14 @@ impl Selector {
 }
 
 impl Tests {
+    /// Every test, with each label as one.
+    pub(crate) fn all(&self) -> impl Iterator<Item = Test> {
+        let labels = self.labels.iter().cloned();
+        let labels =
+            labels.map(|(key, value)| Test { key, operator: Operator::In, values: [value].into() });
+        labels.chain(self.expressions.iter().cloned())
+    }
+
     pub(crate) fn build(&self) -> LabelSelector {
         let (mut labels, mut expressions) = (BTreeMap::new(), self.expressions.clone());
         for (key, value) in self.labels.iter().cloned() {

@@ -9,6 +9,14 @@ use crate::{Error, Selector, non_empty, selector::Choice, strings, syntax};
 pub(crate) const RULE: &str = "topology spread";
 
 /// An even spread of pods over the values of a node label.
+///
+/// ```
+/// use becalm_affinity::{Placement, Spread};
+///
+/// let racks = Spread::over("example.com/rack", [("app", "db")]).required().max_skew(2).honor_taints();
+/// assert_eq!(Placement::new().spread(racks).topology_spread()?.unwrap()[0].max_skew, 2);
+/// # Ok::<(), becalm_affinity::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Spread {

@@ -211,3 +211,44 @@ fn a_cross_product_stops_at_its_limit() {
     let huge = Placement::new().require_nodes(Nodes::all_of((0..64).map(either))).affinity();
     assert!(matches!(huge, Err(Error::TooManyTerms { limit: 1024, .. })));
 }
+
+#[test]
+fn a_result_that_could_not_be_stored_is_refused_before_it_is_built() {
+    let names =
+        |prefix: &str, count: u32| (0..count).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>();
+    let term = |excluded| {
+        let field = |operator, values| json!({"key": "metadata.name", "operator": operator, "values": values});
+        json!({"matchFields": [field("In", names("a", 1000)), field("NotIn", names("b", excluded))]})
+    };
+    for excluded in [500, 5000] {
+        assert!(matches!(tidy(&requiring(json!([term(excluded)]))), Err(Error::TooLarge { .. })));
+    }
+    let preferred = vec![json!({"weight": 1, "preference": term(20)}); 100];
+    assert!(matches!(
+        tidy(&affinity(json!({"nodeAffinity": {PREFERRED: preferred}}))),
+        Err(Error::TooLarge { .. })
+    ));
+    assert!(tidy(&requiring(json!([term(20)]))).is_ok());
+}
+
+#[test]
+fn required_peers_that_no_one_pod_can_be_are_an_error() {
+    let near = |a: Peers, b: Peers| Placement::new().require_near(a).require_near(b).affinity();
+    let (db, cache) = (|| Peers::on_node([("app", "db")]), || Peers::in_zone([("app", "cache")]));
+    for impossible in [
+        near(db(), cache()),
+        near(db(), Peers::on_node(label("app").does_not_exist())),
+        near(db().namespaces(["a"]), db().namespaces(["b"])),
+        Placement::new()
+            .require_near(db())
+            .and(&Placement::new().require_near(cache()).affinity().unwrap())
+            .affinity(),
+    ] {
+        assert!(matches!(
+            impossible,
+            Err(Error::MatchesNothing { rule: "required pod affinity", .. })
+        ));
+    }
+    assert!(near(db(), Peers::in_zone([("tier", "storage")])).is_ok());
+    assert!(Placement::new().require_near(db()).prefer_near(1, cache()).affinity().is_ok());
+}

@@ -83,6 +83,12 @@ pub(super) fn peers(term: &Value) -> Vec<bool> {
         .collect()
 }
 
+/// The pods that count for required affinity: those that match every term.
+pub(super) fn common_peers<'t>(terms: impl Iterator<Item = &'t Value>) -> Vec<bool> {
+    let both = |a: Vec<bool>, b: Vec<bool>| a.into_iter().zip(b).map(|(a, b)| a && b).collect();
+    terms.map(peers).reduce(both).unwrap_or(vec![true])
+}
+
 fn some(rng: &mut Rng, most: usize, mut make: impl FnMut(&mut Rng) -> Value) -> Value {
     (0..rng.usize(..=most)).map(|_| make(rng)).collect()
 }

@@ -1,6 +1,7 @@
 //! becalm-affinity.
 
 mod evaluator;
+mod rollouts;
 mod scheduler;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -66,13 +67,12 @@ fn tidying_and_combining_keep_the_meaning() {
         let result = match combine(&inputs, omit_empty).affinity() {
             Ok(result) => result,
             Err(Error::EmptyList { rule, .. } | Error::MatchesNothing { rule, .. }) => {
-                let mut near =
-                    inputs.iter().flat_map(|input| items(&input["podAffinity"][REQUIRED]));
+                let near = inputs.iter().flat_map(|input| items(&input["podAffinity"][REQUIRED]));
                 match rule {
                     "required node affinity" => {
                         assert!(!nodes.iter().any(all_admit), "seed {seed}")
                     }
-                    _ => assert!(near.any(|term| !peers(term).contains(&true)), "seed {seed}"),
+                    _ => assert!(!evaluator::common_peers(near).contains(&true), "seed {seed}"),
                 }
                 continue;
             }
@@ -93,7 +93,7 @@ fn tidying_and_combining_keep_the_meaning() {
         }
         assert!(omit_empty || pod_rules(&inputs) == pod_rules(&[result]), "seed {seed}");
     }
-    assert!(results > 1500, "{results}");
+    assert!(results > 1200, "{results}");
 }
 
 #[tokio::test]
