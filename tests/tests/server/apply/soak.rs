@@ -15,7 +15,7 @@ use becalm_apply::{Applier, Cause, Conflicts, Error, Observation, Outcome, Recre
 use becalm_testenv::{TestServer, User};
 use becalm_tests::{
     eventually,
-    faults::{Fault, Faulty, When},
+    faults::{Fault, Faulty, When, is_write},
     setting, skip_time,
 };
 use fastrand::Rng;
@@ -143,15 +143,16 @@ impl<'s> Soak<'s> {
         for name in OPERATORS {
             let (user, mut rng, has_faults) =
                 (server.superuser(name).await.unwrap(), rng.fork(), has_faults.clone());
-            let faulty = Faulty::new(user.config(), move |_| {
-                let fault =
+            let faulty = Faulty::new(user.config(), move |request| {
+ let one_in = if is_write(request) { 3 } else { 10 };
+ let fault =
                     rng.choice([Fault::Code(429), Fault::Code(504), Fault::Reset, Fault::Hang])?;
                 let when = if rng.bool() && fault != Fault::Code(429) {
                     When::AfterCommit
                 } else {
                     When::BeforeCommit
                 };
-                (rng.u8(..6) == 0 && has_faults.load(SeqCst)).then_some((fault, when))
+                (rng.u8(..one_in) == 0 && has_faults.load(SeqCst)).then_some((fault, when))
             });
             let owner =
                 typed(lab.put(&lab.object("v1", "ConfigMap", &format!("owner-{name}"))).await);
@@ -196,7 +197,12 @@ impl<'s> Soak<'s> {
                 }
                 (want.owed, want.is_settled) = (want.owed.filter(|owed| *owed == 0), false);
             }
-            15..27 => self.meddle(index, kind).await,
+            15..27 => {
+                self.meddle(index, kind).await;
+                for _ in 0..self.rng.u8(..4) {
+                    self.reconcile(index, kind, false).await;
+                }
+            }
             27..29 => self.operators[index].restart(),
             29..31 => self.admission_is_on.store(self.rng.bool(), SeqCst),
             31..33 => skip_time(Duration::from_secs(60)).await,
