@@ -8,7 +8,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{
-    Report, Rule, Status,
+    Polarity, Report, Rule, Status,
     rule::{Health, Member},
     text::{self, AS_EXPECTED, MAX_MESSAGE, MAX_REASON, NOTE_ROOM},
 };
@@ -41,10 +41,18 @@ impl Folded {
 /// A member, with the name of its object in a fold over many.
 pub(crate) type Named<'n> = (Option<&'n str>, Member);
 
-pub(crate) fn fold(rule: &Rule, members: &[Named<'_>], now: Timestamp) -> (Report, Folded) {
-    let counting = |member: &Member| match time_left(member, now) {
-        Some(_) => Health::Good,
-        None => member.health,
+/// `stored` is the status that the result has in the stored list.
+pub(crate) fn fold(
+    rule: &Rule,
+    members: &[Named<'_>],
+    stored: Option<Status>,
+    now: Timestamp,
+) -> (Report, Folded) {
+    // Nobody takes a missing Degraded for a failure, nor a missing Available for a success.
+    let held = stored.or((rule.polarity == Polarity::FalseIsHealthy).then_some(Status::False));
+    let counting = |member: &Member| match (time_left(member, now), held) {
+        (Some(_), Some(held)) => rule.polarity.judge(held),
+        _ => member.health,
     };
     let health = members.iter().map(|(_, member)| counting(member)).min();
     let status = rule.polarity.status(health.unwrap_or(Health::Unknown));

@@ -56,9 +56,13 @@ impl Report {
     ) -> Result<Self, Error> {
         let failed = Self::new(type_, Status::True, reason)?;
         let Err(error) = result else { return Self::new(type_, Status::False, AS_EXPECTED) };
-        let mut message = error.to_string();
-        for cause in iter::successors(error.source(), |cause| cause.source()).take(MOST_CAUSES) {
-            let cause = cause.to_string();
+        let causes = iter::successors(error.source(), |cause| cause.source()).take(MOST_CAUSES);
+        // kube follows the server's sentence with the `Debug` form of its whole answer.
+        let dumps: Vec<String> = causes.clone().map(|cause| format!(" ({cause:?})")).collect();
+        let clean = |text: String| dumps.iter().fold(text, |text, dump| text.replace(dump, ""));
+        let mut message = clean(error.to_string());
+        for cause in causes {
+            let cause = clean(cause.to_string());
             // Many errors print their source themselves.
             if !message.contains(&cause) {
                 message = format!("{message}: {cause}");

@@ -22,7 +22,7 @@ pub(crate) enum Health {
 }
 
 impl Polarity {
-    fn judge(self, status: Status) -> Health {
+    pub(crate) fn judge(self, status: Status) -> Health {
         match status {
             Status::Unknown => Health::Unknown,
             _ if status == self.status(Health::Good) => Health::Good,
@@ -145,8 +145,10 @@ impl Rule {
         self
     }
 
-    /// A member sways the result only once it has been bad or Unknown for longer than this. The
-    /// default is zero. Recovery counts at once, and so does a missing or stale member.
+    /// Until a member has been bad or Unknown for longer than this, it leaves the result as it is
+    /// stored. So inertia holds a result and never improves it; with none stored, a type such as
+    /// Degraded starts False, and one such as Available is not held. The default is zero. Recovery
+    /// counts at once, and so does a missing or stale member.
     pub fn inertia(mut self, inertia: Duration) -> Self {
         self.inertia = inertia;
         self

@@ -12,11 +12,20 @@ pub(crate) struct Reading {
     pub(crate) reason: String,
     pub(crate) message: String,
     pub(crate) since: Option<Timestamp>,
+    /// Whether the condition itself says which generation it is about.
+    pub(crate) has_generation: bool,
 }
 
 impl Reading {
     pub(crate) fn new(type_: &str, status: Status, reason: &str, message: String) -> Self {
-        Self { type_: type_.into(), status, reason: reason.into(), message, since: None }
+        Self {
+            type_: type_.into(),
+            status,
+            reason: reason.into(),
+            message,
+            since: None,
+            has_generation: true,
+        }
     }
 
     pub(crate) fn missing(type_: &str) -> Self {
@@ -43,11 +52,31 @@ impl Reading {
 /// Until its controller has seen the current generation, a workload is Progressing and the other
 /// two are Unknown. One that is being deleted is not Available. Readings worked out from counts
 /// have no time, so inertia applies to them only once they are mirrored.
+///
+/// A workload can be Available on its old pods alone. To ask whether it is rolled out, make the source
+/// from its [`readiness`](crate::readiness).
+///
+/// ```
+/// use becalm_conditions::{Conditions, Report, Source, Status};
+/// use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+///
+/// # let mut theirs = Vec::<Condition>::new();
+/// # Conditions::new(&mut theirs, None, Timestamp::now()).set(Report::new("Ready", true, "Up")?);
+/// // The child is at generation 3, and its controller has seen 2.
+/// let child = Source::new(&theirs, Some(3)).observed_generation(Some(2)).prefix("Db");
+/// assert_eq!(child.status_of("Ready"), Status::Unknown);
+///
+/// let mut ours = Vec::<Condition>::new();
+/// Conditions::new(&mut ours, Some(1), Timestamp::now()).mirror(&child, &["Ready"])?;
+/// assert_eq!((&*ours[0].type_, &*ours[0].reason), ("DbReady", "Stale"));
+/// # Ok::<(), becalm_conditions::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Source {
     pub(crate) prefix: String,
     pub(crate) readings: Vec<Reading>,
+    generation: Option<i64>,
 }
 
 impl Source {
@@ -64,13 +93,26 @@ impl Source {
                 reason: condition.reason().into(),
                 message: condition.message().into(),
                 since: condition.last_transition_time(),
+                has_generation: condition.observed_generation().is_some(),
             },
         };
-        Self::of(conditions.iter().map(read).collect())
+        Self { generation, ..Self::of(conditions.iter().map(read).collect()) }
+    }
+
+    /// Gives the object's `status.observedGeneration`, for the conditions that have none of their own.
+    /// If it lags or is not set yet, they count as Unknown.
+    pub fn observed_generation(mut self, observed: Option<i64>) -> Self {
+        let observed = observed.unwrap_or(0);
+        if let Some(generation) = self.generation.filter(|generation| observed < *generation) {
+            for reading in self.readings.iter_mut().filter(|reading| !reading.has_generation) {
+                *reading = Reading::stale(&reading.type_, observed, generation);
+            }
+        }
+        self
     }
 
     pub(crate) fn of(readings: Vec<Reading>) -> Self {
-        Self { prefix: String::new(), readings }
+        Self { prefix: String::new(), readings, generation: None }
     }
 
     /// Puts this before each type: under `ImagePruner`, `Available` is `ImagePrunerAvailable`.

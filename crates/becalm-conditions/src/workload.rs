@@ -28,6 +28,7 @@ macro_rules! reading {
                 reason: found.reason.clone().unwrap_or_default(),
                 message: found.message.clone().unwrap_or_default(),
                 since: found.last_transition_time.as_ref().map(|time| time.0),
+                has_generation: true,
             },
         )
     };
@@ -49,6 +50,13 @@ fn degraded(failure: Option<Reading>) -> Reading {
     }
 }
 
+/// How a controller turns a percentage into pods. A StatefulSet's never goes below one.
+#[derive(Clone, Copy)]
+enum Rounding {
+    Up,
+    Down,
+}
+
 struct Pods {
     wanted: i32,
     existing: i32,
@@ -58,13 +66,16 @@ struct Pods {
 }
 
 impl Pods {
-    fn available(&self, max_unavailable: Option<&IntOrString>) -> Reading {
+    fn available(&self, max_unavailable: Option<&IntOrString>, rounding: Rounding) -> Reading {
         let wanted = i64::from(self.wanted);
         let spare = match max_unavailable {
             Some(IntOrString::Int(count)) => i64::from(*count),
             Some(IntOrString::String(percent)) => {
                 let percent = percent.trim_end_matches('%').parse::<u8>().unwrap_or(0);
-                (wanted * i64::from(percent) + 99) / 100
+                match rounding {
+                    Rounding::Up => (wanted * i64::from(percent) + 99) / 100,
+                    Rounding::Down => (wanted * i64::from(percent) / 100).max(1),
+                }
             }
             None => 1,
         };
@@ -124,7 +135,7 @@ impl From<&Deployment> for Source {
             _ => pods.progressing(),
         };
         let available = reading!(status, AVAILABLE)
-            .unwrap_or_else(|| pods.available(Some(&IntOrString::Int(0))));
+            .unwrap_or_else(|| pods.available(Some(&IntOrString::Int(0)), Rounding::Down));
         let failure = reading!(status, "ReplicaFailure").filter(holds).or(overdue);
         let readings = [available, progressing, degraded(failure)];
         source(&deployment.metadata, status.observed_generation, readings)
@@ -148,7 +159,7 @@ impl From<&StatefulSet> for Source {
             available: status.available_replicas.unwrap_or(0),
             outdated: due.saturating_sub(status.updated_replicas.unwrap_or(0)),
         };
-        let available = pods.available(rolling.max_unavailable.as_ref());
+        let available = pods.available(rolling.max_unavailable.as_ref(), Rounding::Down);
         source(
             &set.metadata,
             status.observed_generation,
@@ -170,8 +181,10 @@ impl From<&DaemonSet> for Source {
             available: status.number_available.unwrap_or(0),
             outdated: due.saturating_sub(status.updated_number_scheduled.unwrap_or(0)),
         };
-        let available =
-            pods.available(strategy.rolling_update.unwrap_or_default().max_unavailable.as_ref());
+        let available = pods.available(
+            strategy.rolling_update.unwrap_or_default().max_unavailable.as_ref(),
+            Rounding::Up,
+        );
         source(
             &set.metadata,
             status.observed_generation,

@@ -26,7 +26,10 @@ pub struct RegistrySpec {
 
 /// What the controllers report.
 #[derive(KubeSchema, Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct RegistryStatus {
+    /// The newest generation that a controller has acted on.
+    pub observed_generation: Option<i64>,
     /// Each controller's own conditions, and Available, Progressing and Degraded for the whole.
     #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
     #[serde(default)]

@@ -4,7 +4,7 @@ use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use becalm_apply::{Applier, Apply, Outcome, Recreate};
-use becalm_conditions::{Conditions, Polarity, Report, Rule, Source};
+use becalm_conditions::{Conditions, Pass, Polarity, Report, Rule, Source};
 use becalm_retry::Retry;
 use k8s_openapi::{
     api::{
@@ -120,17 +120,25 @@ impl Context {
         if let Err(error) = result {
             tracing::warn!("cannot sync the Registry {}: {error:#}", registry.name_any());
         }
+        // What was found is about the generation that was reconciled, which may not be the latest.
+        let pass = Pass::new(&registry.metadata, Timestamp::now()).keep_messages(AFTER_FAILURE);
+        let mut requeue = if result.is_ok() { RESYNC } else { AFTER_FAILURE };
         let change = |latest: &mut Registry| {
-            let (generation, now) = (latest.metadata.generation, Timestamp::now());
-            let list = &mut latest.status.get_or_insert_default().conditions;
-            // What was found is about the generation that was reconciled, which may be older.
-            let mut own = Conditions::new(list, registry.metadata.generation, now);
-            own.set(Report::degraded(degraded, "SyncError", &result.as_ref().map_err(|e| &**e))?);
-            others(&mut own)?;
-            let mut all = Conditions::new(list, generation, now);
+            let status = latest.status.get_or_insert_default();
+            let (list, stamp) = (&mut status.conditions, &mut status.observed_generation);
+            let Some(mut conditions) = pass.conditions(&latest.metadata, list, stamp) else {
+                return Ok(());
+            };
+            conditions.set(Report::degraded(
+                degraded,
+                "SyncError",
+                &result.as_ref().map_err(|e| &**e),
+            )?);
+            others(&mut conditions)?;
             for rule in rules() {
-                all.fold(&rule);
+                conditions.fold(&rule);
             }
+            requeue = conditions.recheck_after().unwrap_or(requeue);
             Ok(())
         };
         match self.retry.update_status(&self.registries, registry, change).await {
@@ -138,7 +146,7 @@ impl Context {
                 Ok(Action::await_change())
             }
             Err(error) => Err(error),
-            Ok(_) => Ok(Action::requeue(if result.is_ok() { RESYNC } else { AFTER_FAILURE })),
+            Ok(_) => Ok(Action::requeue(requeue)),
         }
     }
 

@@ -8,7 +8,9 @@ mod equality;
 mod harness;
 mod lab;
 mod operator;
+mod readiness;
 mod retry;
+mod status;
 mod webhook;
 
 use std::{

@@ -185,7 +185,11 @@ impl State<'_> {
         let is_current = sent.digest == self.wish.digest;
         if let Write::Delete { .. } = sent.write {
             // Once another object has the name, a failure is no longer about ours.
-            let is_missing = self.facts.live.as_ref().is_none_or(|live| live.metadata().deletion_timestamp.is_some());
+            let is_missing = self
+                .facts
+                .live
+                .as_ref()
+                .is_none_or(|live| live.metadata().deletion_timestamp.is_some());
             self.forget_deleted(is_current && is_missing);
         } else if let Some(live) = &self.facts.live {
             remember(self.wish, self.memory, live.metadata(), sent.digest, Standing::Unfinished);

@@ -48,7 +48,9 @@ impl Unconfirmed {
         let same = |before: &ObjectMeta| live.filter(|live| live.metadata().uid == before.uid);
         match (&self.write, live) {
             // A delete leaves no trace of who made it, so one that has not landed by now is given up.
-            (Write::Apply { .. }, Some(live)) if self.is_still_to_land_on(live.metadata()) => Fate::Open,
+            (Write::Apply { .. }, Some(live)) if self.is_still_to_land_on(live.metadata()) => {
+                Fate::Open
+            }
             (Write::Create, None) => Fate::Open,
             (Write::Create, Some(live))
                 if field_set::is_only_others(live.metadata(), &wish.manager) =>

@@ -188,3 +188,46 @@ fn inertia_holds_a_blip_back_and_says_when_to_look_again() {
         "Unknown"
     );
 }
+
+#[test]
+fn inertia_holds_the_stored_result_and_never_improves_it() {
+    let rule = Rule::available().inertia(Duration::from_secs(120));
+    for steps in [
+        &[(0, Status::False, Status::False)][..],
+        &[
+            (0, Status::False, Status::False),
+            (600, Status::Unknown, Status::False),
+            (610, Status::False, Status::False),
+        ],
+        &[
+            (0, Status::True, Status::True),
+            (9, Status::False, Status::True),
+            (130, Status::False, Status::False),
+            (131, Status::True, Status::True),
+        ],
+    ] {
+        let mut list = Vec::<Condition>::new();
+        for (second, member, expected) in steps {
+            let report = becalm_conditions::Report::new("DbAvailable", *member, "Seen").unwrap();
+            assert_eq!(
+                Conditions::new(&mut list, None, at(*second)).set(report).fold(&rule).status(),
+                *expected,
+                "{second}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_child_whose_status_lags_is_stale_though_its_conditions_do_not_say_so() {
+    let own = Condition { observed_generation: Some(5), ..condition("Own", "True", "Up", "") };
+    let source = |observed| {
+        Source::new(&[condition("Ready", "True", "Up", ""), own.clone()], Some(5))
+            .observed_generation(observed)
+    };
+    assert_eq!(
+        [None, Some(4), Some(5)].map(|it| source(it).status_of("Ready")),
+        [Status::Unknown, Status::Unknown, Status::True]
+    );
+    assert_eq!(source(Some(4)).status_of("Own"), Status::True);
+}

@@ -1,7 +1,9 @@
 //! Tests that need no server.
 
 mod folding;
+mod passes;
 mod properties;
+mod readiness;
 mod setting;
 mod workloads;
 

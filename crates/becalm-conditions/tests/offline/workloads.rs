@@ -57,6 +57,13 @@ fn stateful_sets() {
     assert_eq!(read(json!({}), 3, 1), "FTF");
     assert_eq!(read(json!({"rollingUpdate": {"partition": 2}}), 1, 3), "TFF");
     assert_eq!(read(json!({"type": "OnDelete"}), 0, 3), "TFF");
+    for (percent, available, expected) in [("50%", 2, "TTF"), ("50%", 1, "FTF"), ("10%", 2, "TTF")]
+    {
+        assert_eq!(
+            read(json!({"rollingUpdate": {"maxUnavailable": percent}}), 3, available),
+            expected
+        );
+    }
 }
 
 #[test]

@@ -144,8 +144,8 @@ impl<'s> Soak<'s> {
             let (user, mut rng, has_faults) =
                 (server.superuser(name).await.unwrap(), rng.fork(), has_faults.clone());
             let faulty = Faulty::new(user.config(), move |request| {
- let one_in = if is_write(request) { 3 } else { 10 };
- let fault =
+                let one_in = if is_write(request) { 3 } else { 10 };
+                let fault =
                     rng.choice([Fault::Code(429), Fault::Code(504), Fault::Reset, Fault::Hang])?;
                 let when = if rng.bool() && fault != Fault::Code(429) {
                     When::AfterCommit
