@@ -9,7 +9,11 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Apply, Error, Observer, Target, memory::Table, plan::wish::Settings, target::is_namespaced,
+    Apply, Error, Observer, Target,
+    children::{cache::Caches, families::Families},
+    memory::Table,
+    plan::wish::Settings,
+    target::is_namespaced,
 };
 
 /// What to do about a field that another manager has set to another value.
@@ -24,6 +28,19 @@ pub enum Conflicts {
 
 /// Makes objects match. Build one and clone it: clones share their memory, and calls for the same
 /// object take turns.
+///
+/// ```
+/// use becalm_apply::{Applier, Conflicts, Outcome};
+/// use k8s_openapi::api::core::v1::ConfigMap;
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = becalm_testenv::TestServer::start().await?;
+/// let applier = Applier::new(server.client(), "my-operator", Conflicts::Force).stamp();
+/// let settings: ConfigMap = serde_json::from_str(r#"{"metadata": {"name": "a", "namespace": "default"}}"#)?;
+/// assert_eq!(applier.apply(&settings).await?.outcome(), &Outcome::Created);
+/// applier.forget::<ConfigMap>(Some("default"), "a");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Applier {
@@ -34,6 +51,9 @@ pub struct Applier {
     pub(crate) comparer: Comparer,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
     pub(crate) memories: Arc<Table>,
+    pub(crate) caches: Arc<Caches>,
+    pub(crate) families: Arc<Families>,
+    stamps: bool,
     #[cfg(feature = "events")]
     pub(crate) events: Option<Arc<crate::report::events::Events>>,
 }
@@ -50,6 +70,9 @@ impl Applier {
             comparer: Comparer::new(),
             observers: Vec::new(),
             memories: Arc::default(),
+            caches: Arc::default(),
+            families: Arc::default(),
+            stamps: false,
             #[cfg(feature = "events")]
             events: None,
         }
@@ -64,6 +87,18 @@ impl Applier {
         let unusable = |source| Error::Compare { object: "by this CRD".into(), source };
         self.comparer = self.comparer.crd(crd).map_err(Box::new).map_err(unusable)?;
         Ok(self)
+    }
+
+    /// Stamps each object with a digest of desired, in the annotation `becalm.rs/stamp`, so that a new
+    /// process can tell what admission has changed from what you or someone else have. A restart under a
+    /// mutating webhook then costs no request, and an immutable field that admission sets anew on each
+    /// create causes no recreate.
+    ///
+    /// Turning it on or off costs one write an object, and rolls no pods. A Secret's values are left out
+    /// of the digest, so a webhook that rewrites those still costs a write at each restart.
+    pub fn stamp(mut self) -> Self {
+        self.stamps = true;
+        self
     }
 
     /// Adds an observer.
@@ -115,13 +150,17 @@ impl Applier {
     /// As [`forget`](Self::forget), for a kind that is known at run time.
     pub fn forget_dynamic(&self, resource: &ApiResource, namespace: Option<&str>, name: &str) {
         let (resource, namespace) = (resource.clone(), namespace.map(Into::into));
-        let target = Target { resource, namespace, name: name.into() };
-        self.memories.forget(&target);
-        self.observers.iter().for_each(|observer| observer.forgotten(&target));
+        self.forget_target(&Target { resource, namespace, name: name.into() });
     }
 
-    pub(crate) fn settings(&self) -> Settings {
+    pub(crate) fn forget_target(&self, target: &Target) {
+        self.memories.forget(target);
+        self.observers.iter().for_each(|observer| observer.forgotten(target));
+    }
+
+    pub(crate) async fn settings(&self, _target: &Target) -> Settings {
         Settings {
+            stamps: self.stamps,
             manager: self.manager.clone(),
             conflicts: self.conflicts,
             comparer: self.comparer.clone(),

@@ -1,18 +1,23 @@
 use std::{any::Any, borrow::Cow, fmt, pin::Pin, sync::Arc};
 
-use kube::core::{ApiResource, DynamicObject, Resource};
+use kube::{
+    api::PropagationPolicy,
+    core::{ApiResource, DynamicObject, Resource},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Applied, Applier, Error, Recreate, Target,
+    Always, Applied, Applier, Error, Recreate, Target,
+    kinds::{claims, config, data},
     object::{self, Object},
     plan::{Options, Owner, wish},
     run,
 };
 
 /// One apply, with its options. Nothing happens until it is awaited, which gives an [`Applied`] or
-/// an [`Error`].
+/// an [`Error`]. In a mode that may skip it, such as [`when`](Self::when), it gives a
+/// [`Reconciled`](crate::Reconciled).
 ///
 /// ```
 /// use becalm_apply::{Applier, Error, Recreate};
@@ -38,12 +43,13 @@ use crate::{
 /// }
 /// ```
 #[must_use = "an apply does nothing until it is awaited"]
-pub struct Apply<'a, K> {
-    applier: Cow<'a, Applier>,
-    target: Target,
-    desired: Result<Value, Error>,
-    cached: Option<Arc<K>>,
-    options: Options,
+pub struct Apply<'a, K, M = Always> {
+    pub(crate) applier: Cow<'a, Applier>,
+    pub(crate) target: Target,
+    pub(crate) desired: Result<Value, Error>,
+    pub(crate) cached: Option<Arc<K>>,
+    pub(crate) options: Options,
+    pub(crate) mode: M,
 }
 
 impl<'a, K: Resource + Serialize> Apply<'a, K> {
@@ -53,18 +59,13 @@ impl<'a, K: Resource + Serialize> Apply<'a, K> {
         resource: ApiResource,
         is_namespaced: bool,
     ) -> Self {
-        let metadata = desired.meta();
-        let target = Target {
-            resource,
-            namespace: is_namespaced.then(|| metadata.namespace.clone().unwrap_or_default()),
-            name: metadata.name.clone().unwrap_or_default(),
-        };
+        let target = Target::of(desired.meta(), resource, is_namespaced);
         let (applier, desired) = (Cow::Borrowed(applier), wish::serialise(desired, &target));
-        Self { applier, target, desired, cached: None, options: Options::default() }
+        Self { applier, target, desired, cached: None, options: Options::default(), mode: Always }
     }
 }
 
-impl<K> Apply<'_, K> {
+impl<K, M> Apply<'_, K, M> {
     /// The live object from your cache, as `Store::get` gives it. If it needs nothing, no request is
     /// sent. If it is missing, differs or is older than our last write, the server is asked.
     pub fn cached(mut self, live: impl Into<Option<Arc<K>>>) -> Self {
@@ -97,6 +98,13 @@ impl<K> Apply<'_, K> {
         self
     }
 
+    /// Lets a [set](crate::Children) take an object that exists and has no controller. It is then pruned
+    /// like any other child.
+    pub fn adopt(mut self) -> Self {
+        self.options.never_adopts = false;
+        self
+    }
+
     /// Lets the [owner](Self::owner) take the object from this one, which is known by kind and name.
     /// The object is never deleted while the former owner still controls it.
     pub fn hand_over_from<O: Resource<DynamicType = ()>>(mut self, former: &O) -> Self {
@@ -115,6 +123,46 @@ impl<K> Apply<'_, K> {
     /// [`FieldPath`](becalm_eq::FieldPath) has the syntax.
     pub fn ignore(mut self, path: &str) -> Self {
         self.options.ignored.push(path.into());
+        self
+    }
+
+    /// Sets a path only if it is absent, as for a generated password, and otherwise
+    /// [ignores](Self::ignore) it. Desired may have a new value there on every pass.
+    /// [`Applied::filled`] says when it was set.
+    pub fn fill(mut self, path: &str) -> Self {
+        self.options.filled.push(path.into());
+        self.ignore(path)
+    }
+
+    /// Rolls the pods when the content of this ConfigMap or Secret changes, by a digest on the pod
+    /// template. Call it once for each. Give it the object that the server returned, so that the pods never
+    /// roll before their configuration is there. The digest gives away nothing of a Secret.
+    pub fn roll_with<C: Resource + Serialize>(mut self, configuration: &C) -> Self {
+        match config::part(&serde_json::to_value(configuration).unwrap_or_default()) {
+            Ok(part) => self.options.configuration.push(part),
+            Err(reason) => self.desired = Err(self.target.misuse(reason)),
+        }
+        self
+    }
+
+    /// Lets a StatefulSet's claim templates ask for more storage. Its claims are grown, those of pods that
+    /// were scaled away too, and the set is recreated around its running pods. If desired has no
+    /// `replicas`, their number is left as it is. It takes the place of [`recreate`](Self::recreate).
+    ///
+    /// A smaller size, an unbound claim and a class that forbids growth are [`Error::CannotGrow`], before
+    /// anything changes. While the outcome is `Replacing`, apply again; a restart at any point does no
+    /// harm. It needs `list` and `patch` on claims, and what [`Recreate::keep_ignored`] needs.
+    pub fn grow_claims(mut self) -> Self {
+        match &self.desired {
+            _ if !data::is_stateful_set(&self.target) => {
+                self.desired = Err(self.target.misuse("only a StatefulSet has claims to grow"));
+            }
+            Ok(set) if set["spec"]["replicas"].is_null() => self = self.ignore("spec.replicas"),
+            _ => {}
+        }
+        self.options.grows_claims = true;
+        self.options.recreate =
+            Some(Recreate::new(PropagationPolicy::Orphan).only(claims::SIZES).keep_ignored());
         self
     }
 
@@ -139,7 +187,7 @@ impl<K> Apply<'_, K> {
 
     /// Allows deleting the object and creating it anew, if that is the only way.
     pub fn recreate(mut self, recreate: Recreate) -> Self {
-        self.options.recreate = Some(recreate);
+        (self.options.recreate, self.options.grows_claims) = (Some(recreate), false);
         self
     }
 }
@@ -159,9 +207,10 @@ where
     pub fn into_owned_future(
         self,
     ) -> impl Future<Output = Result<Applied<K>, Error>> + Send + use<K> {
-        let Self { applier, target, desired, cached, options } = self;
+        let Self { applier, target, desired, cached, options, .. } = self;
         let applier = Cow::Owned(applier.into_owned());
-        Apply::<'static, K> { applier, target, desired, cached, options }.into_future()
+        Apply::<'static, K> { applier, target, desired, cached, options, mode: Always }
+            .into_future()
     }
 }
 
@@ -173,25 +222,34 @@ where
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { applier, target, desired, cached, options } = self;
+        let Self { applier, target, desired, cached, options, .. } = self;
         Box::pin(async move {
             let cached = cached.map(|cached| cached as Arc<dyn Object>);
             let call = run::Call { target, desired, options, cached, parse: object::parse::<K> };
-            let run::Finished { wish, outcome, object, call_again_in, dropped } =
+            let run::Finished { wish, outcome, object, call_again_in, dropped, filled } =
                 run::apply(&applier, call).await?;
             let object = (object as Arc<dyn Any + Send + Sync>).downcast();
             let object =
                 object.map_err(|_| wish.target.misuse("the answer has another Rust type"))?;
-            Ok(Applied { outcome, object, call_again_in, wish, dropped, to_json: K::to_json })
+            Ok(Applied {
+                outcome,
+                object,
+                call_again_in,
+                wish,
+                dropped,
+                filled,
+                to_json: K::to_json,
+            })
         })
     }
 }
 
-impl<K> fmt::Debug for Apply<'_, K> {
+impl<K, M> fmt::Debug for Apply<'_, K, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Apply")
             .field("target", &self.target)
-            .field("options", &self.options)
+            .field("ignored", &self.options.ignored)
+            .field("recreate", &self.options.recreate)
             .finish_non_exhaustive()
     }
 }

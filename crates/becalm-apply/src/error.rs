@@ -186,6 +186,22 @@ pub enum Error {
         /// What became of the Secret that holds them meanwhile.
         source: Box<Error>,
     },
+    /// Deleting it loses stored data, which needs `allow_data_loss`.
+    #[error("will not delete {object}: stored data would go with it")]
+    #[non_exhaustive]
+    HoldsData {
+        /// The object.
+        object: String,
+    },
+    /// The claims cannot be [grown](crate::Apply::grow_claims) as asked. Nothing was changed.
+    #[error("cannot resize the claims of {object}: {reason}")]
+    #[non_exhaustive]
+    CannotGrow {
+        /// The StatefulSet.
+        object: String,
+        /// What is in the way.
+        reason: String,
+    },
     /// **The old object is gone**: this call deleted it, and then could not create the new one.
     #[error("{object} was deleted to be recreated, and the old object is gone, but: {source}")]
     #[non_exhaustive]

@@ -3,6 +3,8 @@
 
 mod applier;
 mod apply;
+mod children;
+mod delete;
 mod error;
 mod kinds;
 mod memory;
@@ -19,6 +21,10 @@ mod target;
 pub use applier::{Applier, Conflicts};
 pub use apply::Apply;
 pub use becalm_eq;
+#[cfg(feature = "controller")]
+pub use children::WatchChildren;
+pub use children::{Always, Children, Conditional, Pruned, Reconciled, Skip};
+pub use delete::{Delete, Deletion};
 pub use error::Error;
 pub use k8s_openapi;
 pub use kube;

@@ -60,6 +60,7 @@ pub struct Applied<K> {
     pub(crate) wish: Arc<Wish>,
     /// The paths that this call has stopped owning.
     pub(crate) dropped: Vec<FieldPath>,
+    pub(crate) filled: Vec<FieldPath>,
     pub(crate) to_json: fn(&K) -> Value,
 }
 
@@ -86,6 +87,12 @@ impl<K> Applied<K> {
             return Vec::new();
         }
         remainder::find(&self.wish, &(self.to_json)(&self.object), &self.dropped)
+    }
+
+    /// The paths of [`fill`](crate::Apply::fill) that this call has set, on create too. A password that
+    /// was filled in again is not the one that your database has.
+    pub fn filled(&self) -> &[FieldPath] {
+        &self.filled
     }
 
     /// When to apply again even if nothing happens to the object. It is set while admission overrules

@@ -1,6 +1,6 @@
 use std::{any::TypeId, fmt};
 
-use kube::core::{ApiResource, DynamicObject, NamespaceResourceScope, Resource};
+use kube::core::{ApiResource, DynamicObject, NamespaceResourceScope, ObjectMeta, Resource};
 
 use crate::Error;
 
@@ -17,6 +17,21 @@ pub(crate) fn is_namespaced<K: Resource + 'static>() -> bool {
 }
 
 impl Target {
+    pub(crate) fn of(metadata: &ObjectMeta, resource: ApiResource, is_namespaced: bool) -> Self {
+        let namespace = is_namespaced.then(|| metadata.namespace.clone().unwrap_or_default());
+        Self { resource, namespace, name: metadata.name.clone().unwrap_or_default() }
+    }
+
+    /// What tells it from every other object, in whichever version.
+    pub(crate) fn key(&self) -> [&str; 4] {
+        [self.group(), self.kind(), self.namespace().unwrap_or(""), self.name()]
+    }
+
+    /// As [`key`](Self::key), for the digests that are stored.
+    pub(crate) fn identity(&self) -> serde_json::Value {
+        self.key().into()
+    }
+
     /// The API group; empty for the core one.
     pub fn group(&self) -> &str {
         &self.resource.group

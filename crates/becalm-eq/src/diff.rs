@@ -229,6 +229,12 @@ impl Diff {
         &self.changes
     }
 
+    /// Whether the manager would own other fields than it does, whatever else changes. That is so when
+    /// desired has gained or lost a field, and when someone has changed or removed one of yours.
+    pub fn changes_ownership(&self) -> bool {
+        self.ownership_changes
+    }
+
     /// Why there may be more changes than those listed.
     pub fn doubts(&self) -> &[Doubt] {
         &self.doubts

@@ -24,6 +24,7 @@ pub use comparer::Comparer;
 pub use diff::{Change, ChangeKind, Diff, Doubt, Verdict};
 pub use error::{Error, Side};
 pub use fieldpath::FieldPath;
+pub use scalar::compare_quantities;
 use serde::Serialize;
 
 /// What would a forced server-side apply of `desired` by `manager` do to `live`?

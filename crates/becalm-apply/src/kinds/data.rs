@@ -14,7 +14,7 @@ pub(crate) fn is_data(target: &Target) -> bool {
     )
 }
 
-fn is_stateful_set(target: &Target) -> bool {
+pub(crate) fn is_stateful_set(target: &Target) -> bool {
     (target.group(), target.kind()) == ("apps", "StatefulSet")
 }
 

@@ -1,6 +1,8 @@
 //! What Kubernetes does differently for each kind. No other module tests for a kind, apart from
 //! keeping a Secret's values out of sight.
 
+pub(crate) mod claims;
+pub(crate) mod config;
 pub(crate) mod data;
 pub(crate) mod held;
 pub(crate) mod immutable;

@@ -88,3 +88,12 @@ pub(crate) fn kept_for_good(target: &Target, desired: &Value, live: &Value) -> O
 pub(crate) fn is_content(target: &Target, path: &FieldPath) -> bool {
     target.is_secret() && path.is_within(&FieldPath::default().field("data"))
 }
+
+/// Whether a path meets what a Secret's stamp has to leave out.
+pub(crate) fn is_secret_value(target: &Target, path: &FieldPath) -> bool {
+    let root = FieldPath::default();
+    target.is_secret()
+        && [root.field("data"), root.field("metadata").field("annotations")]
+            .iter()
+            .any(|it| it.overlaps(path))
+}

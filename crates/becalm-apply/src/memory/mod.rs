@@ -3,6 +3,7 @@
 
 pub(crate) mod checks;
 pub(crate) mod digest;
+pub(crate) mod stamp;
 mod table;
 
 use checks::Check;

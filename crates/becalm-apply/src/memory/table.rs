@@ -45,7 +45,7 @@ impl Table {
     }
 
     fn key(&self, target: &Target) -> u64 {
-        self.hasher.hash_one((target.group(), target.kind(), target.namespace(), target.name()))
+        self.hasher.hash_one(target.key())
     }
 
     fn slots(&self) -> MutexGuard<'_, Slots> {

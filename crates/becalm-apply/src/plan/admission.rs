@@ -11,11 +11,12 @@ use super::{
     facts::Live,
     leftovers, recreate,
     refused::Attempt,
+    stamping,
     steps::{Question, Step},
 };
 use crate::{
     kinds::{self, immutable},
-    memory::Memory,
+    memory::{Memory, Standing},
     refusal,
 };
 
@@ -34,35 +35,43 @@ fn immutable_paths(wish: &Wish) -> Vec<FieldPath> {
     [immutable::paths(&wish.target), wish.named_immutable.clone()].concat()
 }
 
+/// Whether a change is to a field that is known to be immutable.
+pub(super) fn is_immutable(wish: &Wish) -> impl Fn(&Change) -> bool {
+    let (paths, mutable) = (immutable_paths(wish), immutable::mutable_paths(&wish.target));
+    move |change| {
+        let is_within = |ancestor: &FieldPath| change.field_path().is_within(ancestor);
+        paths.iter().any(is_within) && !mutable.iter().any(is_within)
+    }
+}
+
 /// The part of desired that only a create can set.
-pub(super) fn immutable_part(wish: &Wish) -> Value {
+pub(super) fn immutable_part(wish: &Wish, desired: &Value) -> Value {
     let part = |mut path: FieldPath| {
         // A path with `[*]` finds nothing, so the whole list stands in for it.
         while let (true, Some(parent)) = (path.to_string().contains("[*]"), path.parent()) {
             path = parent.clone();
         }
-        path.get(&wish.desired).cloned().unwrap_or_default()
+        path.get(desired).cloned().unwrap_or_default()
     };
     immutable_paths(wish).into_iter().map(part).collect()
 }
 
 /// What the memory keeps of an object that stands for this wish.
 pub(super) fn origin(wish: &Wish, live: &Live) -> u64 {
-    wish.hash((&live.metadata().uid, immutable_part(wish)))
+    wish.hash((&live.metadata().uid, immutable_part(wish, &wish.without_ignored())))
 }
 
 /// Leaves the immutable fields as they are, if the object is known to have been made from what is
 /// still wanted of them. Returns whether that changed the attempt.
 pub(super) fn pin_known(wish: &Wish, memory: &Memory, live: &Live, attempt: &mut Attempt) -> bool {
-    if memory.history().and_then(|history| history.origin) != Some(origin(wish, live)) {
+    let is_remembered =
+        memory.history().and_then(|history| history.origin) == Some(origin(wish, live));
+    if !is_remembered && !stamping::has_same_origin(wish, live.metadata()) {
         return false;
     }
-    let (paths, mutable) = (immutable_paths(wish), immutable::mutable_paths(&wish.target));
+    let is_immutable = is_immutable(wish);
     let is_admissions = |change: &&Change| {
-        let path = change.field_path();
-        paths.iter().any(|fixed| path.is_within(fixed))
-            && !mutable.iter().any(|mutable| path.is_within(mutable))
-            && change.owners().all(|owner| owner == &*wish.manager)
+        is_immutable(change) && change.owners().all(|owner| owner == &*wish.manager)
     };
     pin(live.diff.changes().iter().filter(is_admissions), &live.raw, attempt)
 }
@@ -135,8 +144,7 @@ pub(super) fn examine<'l>(
 
 fn has_agreed_before(wish: &Wish, memory: &Memory, live: &Live) -> bool {
     memory.seen.is_some_and(|seen| {
-        seen.uid == wish.hash(&live.metadata().uid)
-            && seen.standing == crate::memory::Standing::Agreed
+        seen.uid == wish.hash(&live.metadata().uid) && seen.standing == Standing::Agreed
     })
 }
 

@@ -21,17 +21,19 @@ const MARK: &str = "becalm.rs/carried";
 
 pub(super) fn is_wanted(wish: &Wish) -> bool {
     let options = &wish.options;
-    !options.ignored.is_empty() && options.recreate.as_ref().is_some_and(|it| it.keeps_ignored)
+    !options.ignored.is_empty()
+        && options
+            .recreate
+            .as_ref()
+            .is_some_and(|it| it.keeps_ignored || options.membership.is_some())
 }
 
 fn place(wish: &Wish) -> Box<Target> {
     let target = &wish.target;
-    let identity =
-        json!([target.group(), target.kind(), target.namespace().unwrap_or(""), target.name()]);
     Box::new(Target {
         resource: ApiResource::erase::<Secret>(&()),
         namespace: Some(target.namespace().unwrap_or(&wish.home_namespace).into()),
-        name: format!("becalm-carried-{}", digest(identity)),
+        name: format!("becalm-carried-{}", digest(target.identity())),
     })
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Facts, Wish, facts::Live, judge, ownership};
 use crate::{
     Cause,
-    memory::{Memory, Standing},
+    memory::{Memory, Standing, stamp},
 };
 
 /// How our write changed the content, if it did. Only a write that was bound to `before` is known to
@@ -21,7 +21,9 @@ pub(super) fn effect(
     if judge::content(wish, before.clone()) == judge::content(wish, after.clone()) {
         return None;
     }
-    let Ok(actual) = wish.plain_comparer.equivalent(after, before) else {
+    let [mut before, mut after] = [before.clone(), after.clone()];
+    [&mut before, &mut after].into_iter().for_each(stamp::remove);
+    let Ok(actual) = wish.plain_comparer.equivalent(&after, &before) else {
         return Some(predicted.clone());
     };
     let has_changes = |diff: &Diff| !diff.changes().is_empty();

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    Facts, Wish, carried, ownership,
+    Facts, Wish, carried, ownership, stamping,
     steps::{Request, Step},
 };
 
@@ -21,6 +21,7 @@ pub(super) fn request(wish: &Wish, facts: &Facts) -> Step<Request> {
         Some(old) => carried::replacement(wish, &old)?,
         None => wish.body(None)?,
     };
+    stamping::add(wish, &mut body, None);
     body["metadata"]["resourceVersion"] = json!(NO_SUCH_VERSION);
     Ok(Request::Create(body))
 }

@@ -60,7 +60,7 @@ pub(crate) struct Facts {
     /// The unconfirmed write whose place in the memory the request under way has taken.
     pub(super) displaced: Option<Box<Unconfirmed>>,
 
-    /// The applies that have landed in a row, and whether the last one stored anything.
+    /// The applies that have landed in a row, and whether the last one changed any content.
     pub(super) applies: u8,
     pub(super) last_apply_wrote: bool,
     /// The paths that the last apply had to leave as admission had made them.
@@ -75,6 +75,8 @@ pub(crate) struct Facts {
     pub(crate) changes: Vec<Observation>,
     /// The paths that this call has stopped owning.
     pub(crate) dropped: Vec<FieldPath>,
+    /// The paths that it has filled.
+    pub(crate) filled: Vec<FieldPath>,
 }
 
 impl Facts {
@@ -100,6 +102,7 @@ impl Facts {
             last_change_is_current: false,
             changes: Vec::new(),
             dropped: Vec::new(),
+            filled: Vec::new(),
         }
     }
 

@@ -7,14 +7,14 @@ use kube::core::ObjectMeta;
 use serde_json::Value;
 
 use super::{
-    Facts, Wish,
+    Facts, Wish, admission,
     facts::Live,
-    field_set, managers, ownership,
+    field_set, managers, ownership, stamping,
     steps::{Done, Ending, Recheck},
 };
 use crate::{
     Error,
-    memory::{Memory, Seen, Standing},
+    memory::{Memory, Seen, Standing, stamp},
     object::Object,
 };
 
@@ -73,29 +73,40 @@ pub(super) fn need(
     live: &dyn Object,
     diff: &Diff,
 ) -> Need {
-    if managers::has_takeover_pending(wish, facts, live.metadata()) {
+    let metadata = live.metadata();
+    let has_gaps =
+        facts.applies < 2 && !wish.filled.is_empty() && !wish.unfilled(&live.to_json()).is_empty();
+    if has_gaps || managers::has_takeover_pending(wish, facts, metadata) {
         return Need::Write;
     }
-    if !diff.needs_apply() {
+    let is_stamp_due = stamping::is_due(wish, metadata, diff);
+    if !diff.needs_apply() && !is_stamp_due {
         return Need::Nothing(Ending::Stands(Standing::Agreed, Recheck::Never));
     }
     if facts.applies > 0 {
         // Emptying a custom resource's keyed list takes two applies. What differs after that stays.
         let may_get_further =
-            facts.applies == 1 && facts.last_apply_wrote && !is_all_pinned(facts, diff);
-        return if may_get_further {
+            is_stamp_due || (facts.last_apply_wrote && !is_all_pinned(facts, diff));
+        return if facts.applies == 1 && may_get_further {
             Need::Write
         } else {
             Need::Nothing(overruled(wish, facts, live, diff))
         };
     }
-    match seen(wish, memory, live.metadata()).map(|seen| seen.standing) {
+    match seen(wish, memory, metadata).map(|seen| seen.standing) {
         Some(known @ Standing::Overruled(_)) if known == standing(wish, live, diff) => {
             if is_check_due(facts, memory) {
                 Need::Check
             } else {
                 Need::Nothing(Ending::Stands(known, Recheck::Keep))
             }
+        }
+        None if stamping::vouches_for(wish, metadata, diff) => {
+            let is_final = diff.changes().iter().all(admission::is_immutable(wish));
+            Need::Nothing(Ending::Stands(
+                standing(wish, live, diff),
+                if is_final { Recheck::Never } else { Recheck::Soon },
+            ))
         }
         _ => Need::Write,
     }
@@ -147,6 +158,7 @@ pub(super) fn claim(wish: &Wish, live: &ObjectMeta) -> u64 {
 
 /// The object without what changes by itself.
 pub(super) fn content(wish: &Wish, mut object: Value) -> Value {
+    stamp::remove(&mut object);
     if let Value::Object(members) = &mut object {
         members.retain(|name, _| match name.as_str() {
             "apiVersion" | "kind" => false,

@@ -231,6 +231,10 @@ impl State<'_> {
         let uid = raw["metadata"]["uid"].as_str().map(Into::into);
         self.record(self.wish.observation(Outcome::Created, cause, uid), true);
         self.facts.has_deleted = false;
+        let is_ours = |path: &&FieldPath| {
+            path.get(&raw).is_some() && path.get(&raw) == path.get(&self.wish.desired)
+        };
+        self.facts.filled.extend(self.wish.filled.iter().filter(is_ours).cloned());
         let live = self.parse(raw)?;
         self.memory.history_mut().origin =
             live.diff.needs_apply().then(|| admission::origin(self.wish, &live));
@@ -284,7 +288,8 @@ impl State<'_> {
         // More than two in a row means that something undoes them, and must not go on for ever.
         self.facts.attempts += u32::from(self.facts.applies > 2);
         self.facts.last_apply_wrote =
-            after.metadata().resource_version != before.metadata().resource_version;
+            judge::content(wish, before.raw.clone()) != judge::content(wish, after.raw.clone());
+        self.facts.filled.extend(wish.unfilled(&before.raw));
         self.facts.pinned = pinned;
         self.facts.before = is_bound.then(|| first.unwrap_or(before));
         self.wrote(after);
@@ -351,6 +356,10 @@ impl State<'_> {
             tracing::debug!("{} may have changed; reading it again", self.wish.target);
             self.facts.suspended_error =
                 (!has_moved_on).then(|| self.wish.target.request_error(error));
+            // What was looked up for a delete may have changed along with the object.
+            if matches!(request, Request::Delete { .. }) {
+                self.facts.answers.clear();
+            }
             self.facts.needs_read = true;
             self.facts.attempts += 1;
             return Ok(());

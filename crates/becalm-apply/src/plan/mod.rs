@@ -10,13 +10,16 @@ mod cause;
 mod create;
 mod facts;
 pub(crate) mod field_set;
+mod growth;
 mod judge;
 mod learn;
 mod leftovers;
 mod managers;
+pub(crate) mod membership;
 pub(crate) mod ownership;
 mod recreate;
 mod refused;
+mod stamping;
 mod steps;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,7 @@
 //! Who controls an object, and what that allows.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
     Resource,
@@ -11,21 +13,50 @@ use super::{
     Facts, Wish,
     facts::Live,
     field_set,
+    membership::{self, Membership},
     steps::{Question, Step},
 };
 use crate::{Conflicts, Error, Target, memory::Memory, object::items, refusal};
+
+/// How an owner's annotations begin that record what has run once.
+pub(crate) const RAN_PREFIX: &str = "becalm.rs/ran-";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Owner {
     pub(crate) target: Target,
     pub(crate) reference: Option<OwnerReference>,
     pub(crate) generation: Option<i64>,
+    /// Its generation, or its version if its kind has none.
+    pub(crate) age: u64,
+    pub(crate) records: BTreeMap<String, String>,
     pub(crate) is_terminating: bool,
     /// Whether the collector is deleting its dependants now.
     pub(crate) is_deleting_dependants: bool,
 }
 
+fn age(generation: Option<i64>, version: Option<&str>) -> u64 {
+    generation.map(i64::unsigned_abs).or_else(|| version?.parse().ok()).unwrap_or(0)
+}
+
 impl Owner {
+    /// Whether an object from the server is this very owner.
+    pub(crate) fn is(&self, fresh: &Value) -> bool {
+        self.reference.as_ref().is_some_and(|it| fresh["metadata"]["uid"] == *it.uid)
+    }
+
+    /// Whether it still wants what this copy does.
+    pub(crate) fn is_current(&self, fresh: &Value) -> bool {
+        let metadata = &fresh["metadata"];
+        self.is(fresh)
+            && metadata["deletionTimestamp"].is_null()
+            && age(metadata["generation"].as_i64(), metadata["resourceVersion"].as_str())
+                == self.age
+    }
+
+    pub(crate) fn is_named_by(&self, reference: &OwnerReference) -> bool {
+        names(reference, &self.target.resource.api_version, self.target.kind(), self.target.name())
+    }
+
     pub(crate) fn new<O: Resource>(owner: &O, kind: &O::DynamicType) -> Self {
         let metadata = owner.meta();
         let is_terminating = metadata.deletion_timestamp.is_some();
@@ -38,6 +69,14 @@ impl Owner {
             },
             reference: owner.controller_owner_ref(kind),
             generation: metadata.generation,
+            age: age(metadata.generation, metadata.resource_version.as_deref()),
+            records: (metadata
+                .annotations
+                .iter()
+                .flatten()
+                .filter(|(key, _)| key.starts_with(RAN_PREFIX)))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect(),
             is_terminating,
             is_deleting_dependants: is_terminating
                 && finalizers.any(|it| it == "foregroundDeletion"),
@@ -126,17 +165,21 @@ pub(super) enum Relation<'m> {
 pub(super) fn relation<'m>(wish: &Wish, live: &'m ObjectMeta) -> Result<Relation<'m>, Error> {
     let options = &wish.options;
     let not_ours = |reason| Error::NotOurs { object: wish.target.to_string(), reason };
-    let is_former = |controller: &OwnerReference| {
-        let mut formers = options.former_owners.iter().map(|former| &former.target);
-        formers.any(|it| names(controller, &it.resource.api_version, it.kind(), it.name()))
+    let is_former = |found: &OwnerReference| {
+        options.former_owners.iter().any(|former| former.is_named_by(found))
     };
+    if let (Some(parent), Some(membership)) = (&options.parent, &options.membership) {
+        return unowned_relation(wish, parent, membership, live);
+    }
+    // Someone has taken the reference off a child of ours.
+    let is_member = options.membership.as_ref().is_some_and(|it| it.includes(live, &wish.manager));
     match (wanted_controller(wish), controller(live)) {
         // An object with nothing but a name has no managedFields, whoever made it.
         (None, _) if options.never_adopts && field_set::is_only_others(live, &wish.manager) => {
             Err(not_ours("we have never applied it, and may not adopt it"))
         }
         (None, _) => Ok(Relation::Stays),
-        (Some(_), None) if options.never_adopts => {
+        (Some(_), None) if options.never_adopts && !is_member => {
             Err(not_ours("it has no controller, and may not be adopted"))
         }
         (Some(_), None) => Ok(Relation::Adopted),
@@ -145,6 +188,41 @@ pub(super) fn relation<'m>(wish: &Wish, live: &'m ObjectMeta) -> Result<Relation
         (Some(_), Some(found)) if is_former(found) => Ok(Relation::HandedOver(found)),
         (Some(_), Some(found)) => Err(owned_by_another(&wish.target, found)),
     }
+}
+
+/// For a set's child that cannot refer to its parent, the annotation stands in for the reference.
+fn unowned_relation<'m>(
+    wish: &Wish,
+    parent: &Owner,
+    membership: &Membership,
+    live: &'m ObjectMeta,
+) -> Result<Relation<'m>, Error> {
+    let object = || wish.target.to_string();
+    let is_former = |name: &String| {
+        wish.options.former_owners.iter().any(|it| membership::parent_name(&it.target) == *name)
+    };
+    let is_applied = field_set::claim(live, &wish.manager).is_some();
+    match (controller(live), membership::parent_of(live)) {
+        (Some(other), _) if !parent.is_named_by(other) => {
+            Err(owned_by_another(&wish.target, other))
+        }
+        (_, Some(name)) if (*name == membership.parent && is_applied) || is_former(name) => {
+            Ok(Relation::Stays)
+        }
+        (_, Some(name)) if *name != membership.parent => Err(Error::OwnedByAnother {
+            object: object(),
+            controller: name.trim_start_matches("v1:").into(),
+        }),
+        _ if wish.options.never_adopts => Err(Error::NotOurs {
+            object: object(),
+            reason: "this set has never applied it, and may not adopt it",
+        }),
+        _ => Ok(Relation::Adopted),
+    }
+}
+
+pub(crate) fn check_may_write(wish: &Wish, live: &ObjectMeta) -> Result<(), Error> {
+    relation(wish, live).map(drop)
 }
 
 pub(super) fn owner_hash(wish: &Wish) -> u32 {
@@ -159,11 +237,7 @@ pub(super) fn check_may_adopt(wish: &Wish, facts: &Facts, memory: &Memory) -> St
     }
     // The caller's copy may be from before a deletion that has orphaned this very object.
     let is_going = match facts.ask(Question::Get(Box::new(owner.target.clone())))? {
-        Ok(fresh) => {
-            let is_same =
-                owner.reference.as_ref().is_some_and(|it| fresh["metadata"]["uid"] == *it.uid);
-            !is_same || !fresh["metadata"]["deletionTimestamp"].is_null()
-        }
+        Ok(fresh) => !owner.is(fresh) || !fresh["metadata"]["deletionTimestamp"].is_null(),
         Err(status) if status.code == 404 => memory.owner == owner_hash(wish),
         // Without the right to look, the caller's word stands.
         Err(status) if status.is_forbidden() => false,

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{
     Facts, Wish, carried,
     facts::Live,
-    ownership,
+    growth, ownership,
     steps::{Question, Request, Step},
 };
 use crate::{
@@ -90,6 +90,9 @@ pub(super) fn request(
     }
     if !grounds.is_sure {
         return Err(Error::Immutable { object, fields }.into());
+    }
+    if wish.options.grows_claims {
+        growth::grow_claims(wish, facts, live)?;
     }
     if carried::is_wanted(wish) {
         carried::save(wish, facts, live)?;

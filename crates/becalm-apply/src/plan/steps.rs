@@ -57,10 +57,15 @@ pub(crate) enum Question {
     TryPatch(Value),
     /// A dry-run create.
     TryCreate(Value),
-    /// These three are about another object.
+    /// These four are about another object.
     Get(Box<Target>),
     Put(Box<Target>, Value),
     Remove(Box<Target>),
+    Merge {
+        target: Box<Target>,
+        patch: Value,
+        is_dry_run: bool,
+    },
     /// These two take the URL of a collection.
     List(String),
     ListMetadata(String),

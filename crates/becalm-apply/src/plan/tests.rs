@@ -67,6 +67,7 @@ impl Bench {
             comparer: Default::default(),
             hasher: self.hasher.clone(),
             home_namespace: "n".into(),
+            stamps: false,
         };
         let wish =
             Wish::new(settings, target, Ok(desired(value)), options).map_err(|it| it.1).unwrap();
@@ -128,7 +129,9 @@ fn name(request: &Request) -> &'static str {
         Request::Ask(Question::TryCreate(body)) if body["metadata"]["name"] == "m" => "try create",
         Request::Ask(Question::TryCreate(_)) => "try another name",
         Request::Ask(Question::Get(_)) => "get other",
-        Request::Ask(Question::Put(..) | Question::Remove(_)) => "write other",
+        Request::Ask(Question::Put(..) | Question::Remove(_) | Question::Merge { .. }) => {
+            "write other"
+        }
         Request::Ask(Question::List(_) | Question::ListMetadata(_)) => "list",
     }
 }

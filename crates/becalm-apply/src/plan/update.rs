@@ -10,6 +10,7 @@ use super::{
     managers,
     ownership::{self, Relation},
     refused::{self, Attempt},
+    stamping,
     steps::{Done, Ending, Question, Recheck, Step},
 };
 use crate::{kinds::siblings, memory::Memory};
@@ -27,6 +28,10 @@ pub(super) fn decide(wish: &Wish, facts: &Facts, memory: &Memory, live: &Live) -
     }
     let mut body = wish.body(Some(&live.raw))?;
     siblings::keep_second_family(&wish.target, &mut body, &live.raw);
+    for path in wish.unfilled(&live.raw) {
+        path.set(&mut body, path.get(&wish.desired).cloned());
+    }
+    stamping::add(wish, &mut body, live.metadata().uid.as_deref());
     // The uid keeps an apply from bringing a deleted object back unnoticed.
     body["metadata"]["uid"] = json!(live.metadata().uid);
     let mut attempt = Attempt { body, pinned: Vec::new() };
@@ -55,7 +60,11 @@ pub(super) fn decide(wish: &Wish, facts: &Facts, memory: &Memory, live: &Live) -
             return Ok(judge::unfinished(live));
         }
         let standing = judge::standing(wish, &*live.typed, &live.diff);
-        admission::pin_known(wish, memory, live, &mut attempt);
+        if admission::pin_known(wish, memory, live, &mut attempt)
+            && stamping::is_due(wish, live.metadata(), &live.diff)
+        {
+            continue;
+        }
         return Ok(
             live.done(Ending::Stands(standing, recheck(live, &attempt.pinned, Recheck::Soon)))
         );

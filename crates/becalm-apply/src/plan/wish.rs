@@ -1,8 +1,9 @@
 //! What the caller wants: the one value that is compared, remembered and sent, and the options.
 
 use std::{
+    borrow::Cow,
     hash::{BuildHasher, Hash},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use becalm_eq::{Comparer, Diff, FieldPath};
@@ -11,9 +12,11 @@ use kube::Resource;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Owner;
+use super::{Owner, membership::Membership};
 use crate::{
-    Cause, Conflicts, Error, Observation, Outcome, Recreate, Target, kinds::siblings,
+    Cause, Conflicts, Error, Observation, Outcome, Recreate, Target,
+    kinds::{config, siblings},
+    memory::stamp::{self, Subject},
     object::Object,
 };
 
@@ -24,8 +27,19 @@ const LEFT_OUT: [&str; 5] =
 /// serde_json reads 127 levels, and managedFields repeat the object five levels down.
 const MOST_DEPTH: usize = 122;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Options {
+    /// The parent of a set's child that cannot have it as its owner.
+    pub(crate) parent: Option<Owner>,
+    pub(crate) membership: Option<Membership>,
+    pub(crate) has_cache: bool,
+    /// Whether a kind that is not served is no failure.
+    pub(crate) may_be_unserved: bool,
+    /// These are among the ignored paths too.
+    pub(crate) filled: Vec<String>,
+    /// What is hashed of each ConfigMap and Secret that rolls the pods.
+    pub(crate) configuration: Vec<Value>,
+    pub(crate) grows_claims: bool,
     pub(crate) owner: Option<Owner>,
     pub(crate) former_owners: Vec<Owner>,
     pub(crate) never_adopts: bool,
@@ -42,6 +56,7 @@ pub(crate) struct Settings {
     pub(crate) conflicts: Conflicts,
     pub(crate) comparer: Comparer,
     pub(crate) hasher: RandomState,
+    pub(crate) stamps: bool,
     /// Where to keep something for an object that has no namespace.
     pub(crate) home_namespace: Arc<str>,
 }
@@ -62,6 +77,9 @@ pub(crate) struct Wish {
     pub(super) recreate_only: Vec<FieldPath>,
     /// Of desired, and of the options that bear on what is sent.
     pub(super) digest: u64,
+    pub(super) filled: Vec<FieldPath>,
+    pub(super) stamps: bool,
+    pub(super) subject: OnceLock<Subject>,
     hasher: RandomState,
 }
 
@@ -102,7 +120,7 @@ impl Wish {
         desired: Result<Value, Error>,
         options: Options,
     ) -> Result<Self, Box<(Target, Error)>> {
-        let Settings { manager, conflicts, comparer, hasher, home_namespace } = settings;
+        let Settings { manager, conflicts, comparer, hasher, home_namespace, stamps } = settings;
         let mut wish = Self {
             target,
             desired: Value::Null,
@@ -115,6 +133,9 @@ impl Wish {
             named_immutable: Vec::new(),
             recreate_only: Vec::new(),
             digest: 0,
+            filled: Vec::new(),
+            stamps,
+            subject: OnceLock::new(),
             hasher,
         };
         match desired.and_then(|desired| wish.complete(desired)) {
@@ -128,19 +149,48 @@ impl Wish {
         if let Some(owner) = &options.owner {
             owner.add_to(&mut desired, target, options.blocks_owner_deletion)?;
         }
+        if let Some(membership) = &options.membership {
+            membership.add_to(&mut desired, target)?;
+        }
+        if !options.configuration.is_empty() {
+            config::annotate(target, &mut desired, &options.configuration)?;
+        }
         let bad_path = |error| target.compare_error(error);
-        for path in &options.ignored {
+        // The stamp is no part of what is compared, so that it shows in no diff.
+        for path in
+            options.ignored.iter().map(String::as_str).chain(self.stamps.then_some(stamp::PATH))
+        {
             self.comparer = std::mem::take(&mut self.comparer).ignore(path).map_err(bad_path)?;
         }
+        let parse =
+            |paths: &[String]| paths.iter().map(|path| path.parse()).collect::<Result<_, _>>();
+        self.filled = parse(&options.filled).map_err(bad_path)?;
         if let Some(recreate) = &options.recreate {
-            let parse =
-                |paths: &[String]| paths.iter().map(|path| path.parse()).collect::<Result<_, _>>();
             self.named_immutable = parse(&recreate.immutable).map_err(bad_path)?;
             self.recreate_only = parse(&recreate.only).map_err(bad_path)?;
         }
-        self.digest = self.hash((&desired, &options.ignored, &options.old_managers));
         self.desired = desired;
+        // A generated value differs on every pass, and is no change of what is wanted.
+        let wanted = if self.filled.is_empty() {
+            Cow::Borrowed(&self.desired)
+        } else {
+            self.without_ignored()
+        };
+        self.digest = self.hash((wanted, &options.ignored, &options.old_managers, self.stamps));
         Ok(())
+    }
+
+    /// Desired, without the values that only a create would use.
+    pub(super) fn without_ignored(&self) -> Cow<'_, Value> {
+        let stripped = (!self.options.ignored.is_empty()).then(|| self.body(Some(&json!({}))));
+        stripped.and_then(Result::ok).map_or(Cow::Borrowed(&self.desired), Cow::Owned)
+    }
+
+    /// The paths to fill that desired has, and `live` lacks.
+    pub(super) fn unfilled(&self, live: &Value) -> Vec<FieldPath> {
+        let is_unfilled =
+            |path: &&FieldPath| path.get(live).is_none() && path.get(&self.desired).is_some();
+        self.filled.iter().filter(is_unfilled).cloned().collect()
     }
 
     /// The checks that are too slow for a call that finds nothing to do.
@@ -161,7 +211,7 @@ impl Wish {
         Ok(())
     }
 
-    pub(super) fn compare(&self, live: &dyn Object) -> Result<Diff, Error> {
+    pub(crate) fn compare(&self, live: &dyn Object) -> Result<Diff, Error> {
         let diff = live.compare(&self.comparer, &self.desired, &self.manager);
         diff.map_err(|error| self.target.compare_error(error))
     }

@@ -56,7 +56,8 @@ impl Events {
                 kind: Some(target.kind().into()),
                 namespace: target.namespace.clone(),
                 name: Some(target.name.clone()),
-                uid: observation.uid.clone(),
+                // A Secret's uid keeps the digest that rolls its pods from being guessed.
+                uid: observation.uid.clone().filter(|_| !target.is_secret()),
                 ..Default::default()
             }),
             related: owner.and_then(reference),

@@ -1,19 +1,20 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric},
-    metrics::{MetricType, counter::ConstCounter},
+    metrics::{counter::Counter, family::Family},
     registry::Registry,
 };
 
 use crate::{Cause, Error, Observation, Observer, Target};
 
 const OUTCOMES: [&str; 5] = ["created", "failed", "replacing", "unchanged", "updated"];
+/// As many as the applier remembers.
+const MOST_SERIES: usize = 100_000;
+
+type Labels = Vec<(&'static str, String)>;
 
 /// An [`Observer`] that keeps Prometheus counters.
 ///
@@ -30,47 +31,65 @@ const OUTCOMES: [&str; 5] = ["created", "failed", "replacing", "unchanged", "upd
 /// use prometheus_client::registry::Registry;
 ///
 /// fn with_metrics(applier: Applier, registry: &mut Registry) -> Applier {
-///     applier.observer(Metrics::register(registry))
+///     applier.observer(Metrics::register(registry).most_series(1000))
 /// }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Metrics(Arc<Counters>);
+pub struct Metrics(Arc<Mutex<Counters>>);
 
 #[derive(Debug)]
-struct Counters(Mutex<Counts>);
-
-type Labels = Vec<(&'static str, String)>;
-
-#[derive(Debug)]
-struct Counts {
-    outcomes: BTreeMap<&'static str, u64>,
-    repairs: BTreeMap<Labels, Series>,
-}
-
-#[derive(Debug, Default)]
-struct Series {
-    count: u64,
-    /// Kinds of different groups may share a name, and so a series.
-    groups: BTreeSet<String>,
+struct Counters {
+    outcomes: Family<[(&'static str, &'static str); 1], Counter>,
+    repairs: Family<Labels, Counter>,
+    /// The API groups of the objects in each series. Kinds of different groups may share a name.
+    groups: BTreeMap<Labels, BTreeSet<String>>,
+    most_series: usize,
 }
 
 impl Metrics {
     /// Adds the counters to a registry. Call it once; clones share them.
     #[must_use = "the counters move only if this is given to an applier as its observer"]
     pub fn register(registry: &mut Registry) -> Self {
-        let outcomes = OUTCOMES.map(|outcome| (outcome, 0)).into();
-        let counters =
-            Arc::new(Counters(Mutex::new(Counts { outcomes, repairs: BTreeMap::new() })));
-        registry.register_collector(Box::new(counters.clone()));
-        Self(counters)
+        let (outcomes, repairs) = (Family::<_, Counter>::default(), Family::default());
+        OUTCOMES
+            .into_iter()
+            .for_each(|outcome| drop(outcomes.get_or_create(&[("outcome", outcome)])));
+        registry.register(
+            "becalm_applies",
+            "Calls to make an object match, by outcome",
+            outcomes.clone(),
+        );
+        let help = "Changes by someone else that were repaired";
+        registry.register("becalm_out_of_band_modifications", help, repairs.clone());
+        Self(Arc::new(Mutex::new(Counters {
+            outcomes,
+            repairs,
+            groups: BTreeMap::new(),
+            most_series: MOST_SERIES,
+        })))
+    }
+
+    /// Limits the objects that have a series of their own; the default is 100,000. Those that come later
+    /// are counted together as `component_name="other"`. No series is evicted, so no counter falls.
+    #[must_use]
+    pub fn most_series(self, most: usize) -> Self {
+        self.counters().most_series = most;
+        self
     }
 
     fn count(&self, target: &Target, outcome: &'static str, is_repair: bool) {
-        let mut counts = self.0.lock();
-        *counts.outcomes.entry(outcome).or_default() += 1;
-        let series = counts.repairs.entry(labels(target)).or_default();
-        series.count += u64::from(is_repair);
-        series.groups.insert(target.group().into());
+        let (mut counters, mut labels) = (self.counters(), labels(target));
+        counters.outcomes.get_or_create(&[("outcome", outcome)]).inc();
+        if counters.groups.len() < counters.most_series || counters.groups.contains_key(&labels) {
+            counters.groups.entry(labels.clone()).or_default().insert(target.group().into());
+        } else {
+            labels = vec![("component_name", "other".into())];
+        }
+        counters.repairs.get_or_create(&labels).inc_by(is_repair.into());
+    }
+
+    fn counters(&self) -> MutexGuard<'_, Counters> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -91,37 +110,14 @@ impl Observer for Metrics {
     }
 
     fn forgotten(&self, target: &Target) {
-        let (repairs, labels) = (&mut self.0.lock().repairs, labels(target));
-        if let Some(series) = repairs.get_mut(&labels) {
-            series.groups.remove(target.group());
-            if series.groups.is_empty() {
-                repairs.remove(&labels);
-            }
+        let (mut counters, labels) = (self.counters(), labels(target));
+        if counters
+            .groups
+            .get_mut(&labels)
+            .is_some_and(|groups| groups.remove(target.group()) && groups.is_empty())
+        {
+            counters.groups.remove(&labels);
+            counters.repairs.remove(&labels);
         }
-    }
-}
-
-impl Counters {
-    fn lock(&self) -> MutexGuard<'_, Counts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Collector for Counters {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let counts = self.lock();
-        let help = "Calls to make an object match, by outcome.";
-        let mut family =
-            encoder.encode_descriptor("becalm_applies", help, None, MetricType::Counter)?;
-        for (&outcome, &count) in &counts.outcomes {
-            ConstCounter::new(count).encode(family.encode_family(&[("outcome", outcome)])?)?;
-        }
-        let name = "becalm_out_of_band_modifications";
-        let help = "Changes by someone else that were repaired.";
-        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
-        for (labels, series) in &counts.repairs {
-            ConstCounter::new(series.count).encode(family.encode_family(labels)?)?;
-        }
-        Ok(())
     }
 }

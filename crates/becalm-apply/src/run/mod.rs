@@ -1,5 +1,6 @@
 //! The one loop: it sends what the planner asks for, and tells it the answer. It decides nothing.
 
+pub(crate) mod side;
 pub(crate) mod wire;
 
 use std::{sync::Arc, time::Duration};
@@ -33,6 +34,7 @@ pub(crate) struct Finished {
     pub(crate) object: Arc<dyn Object>,
     pub(crate) call_again_in: Option<Duration>,
     pub(crate) dropped: Vec<FieldPath>,
+    pub(crate) filled: Vec<FieldPath>,
 }
 
 /// A call that is under way. If it is dropped, what it has done so far is still announced.
@@ -45,11 +47,14 @@ struct Running<'r> {
 
 pub(crate) async fn apply(applier: &Applier, call: Call) -> Result<Finished, Error> {
     let Call { target, desired, options, cached, parse } = call;
+    let may_be_unserved = options.may_be_unserved;
     let fail = |target: &Target, error: Error| {
-        applier.observers.iter().for_each(|observer| observer.failed(target, &error));
+        if !(may_be_unserved && error.is_kind_not_served()) {
+            applier.observers.iter().for_each(|observer| observer.failed(target, &error));
+        }
         error
     };
-    let wish = match Wish::new(applier.settings(), target, desired, options) {
+    let wish = match Wish::new(applier.settings(&target).await, target, desired, options) {
         Ok(wish) => Arc::new(wish),
         Err(refused) => return Err(fail(&refused.0, refused.1)),
     };
@@ -69,7 +74,14 @@ pub(crate) async fn apply(applier: &Applier, call: Call) -> Result<Finished, Err
         let Running { memory, facts, .. } = &mut running;
         let call_again_in = plan::conclude(&wish, memory, &done, Instant::now());
         let (outcome, dropped) = (facts.outcome(&done), std::mem::take(&mut facts.dropped));
-        Finished { wish: wish.clone(), outcome, object: done.object, call_again_in, dropped }
+        Finished {
+            wish: wish.clone(),
+            outcome,
+            object: done.object,
+            call_again_in,
+            dropped,
+            filled: std::mem::take(&mut facts.filled),
+        }
     });
     let changes = running.announce_changes();
     if let (Ok(finished), true) = (&result, changes.is_empty() && !applier.observers.is_empty()) {

@@ -25,9 +25,12 @@ pub(crate) type Built = Result<http::Request<Vec<u8>>, core::request::Error>;
 
 pub(super) async fn send(client: &Client, wish: &Wish, request: &Request) -> Answer {
     let about = match request {
-        Request::Ask(Question::Get(other) | Question::Put(other, _) | Question::Remove(other)) => {
-            other
-        }
+        Request::Ask(
+            Question::Get(other)
+            | Question::Put(other, _)
+            | Question::Remove(other)
+            | Question::Merge { target: other, .. },
+        ) => other,
         _ => &wish.target,
     };
     exchange(client, about, build(wish, about, request)).await
@@ -52,6 +55,9 @@ fn build(wish: &Wish, target: &Target, request: &Request) -> Built {
         Request::Delete { params, .. } => url.delete(name, params),
         Request::Ask(Question::Put(_, body)) => {
             url.patch(name, &plain.force(), &Patch::Apply(body))
+        }
+        Request::Ask(Question::Merge { patch, is_dry_run, .. }) => {
+            url.patch(name, &PatchParams { dry_run: *is_dry_run, ..plain }, &Patch::Merge(patch))
         }
         Request::Ask(Question::Remove(_)) => url.delete(name, &DeleteParams::default()),
         Request::Ask(Question::TryApply { body, .. }) => {

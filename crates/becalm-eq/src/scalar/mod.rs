@@ -8,6 +8,7 @@ use base64::{
 };
 use bumpalo::Bump;
 use jiff::Timestamp;
+pub use quantity::compare_quantities;
 
 use crate::{schema::Scalar, value::Node};
 

@@ -56,6 +56,36 @@ pub(super) fn stored_form<'a>(
     }))
 }
 
+/// Which of two resource quantities, strings or numbers, is the larger. It is `None` if either cannot be
+/// read. Amounts that agree in their first fifteen digits are equal.
+///
+/// ```
+/// use serde_json::json;
+///
+/// assert!(becalm_eq::compare_quantities(&json!("1G"), &json!("1Gi")).unwrap().is_lt());
+/// assert!(becalm_eq::compare_quantities(&json!("1024Mi"), &json!(1 << 30)).unwrap().is_eq());
+/// ```
+pub fn compare_quantities(
+    a: &serde_json::Value,
+    b: &serde_json::Value,
+) -> Option<std::cmp::Ordering> {
+    let amount = |value: &serde_json::Value| {
+        let Some(text) = value.as_str() else { return value.as_f64() };
+        let Written { negative, whole, fraction, suffix } =
+            Written::parse(text.trim_matches(' ')).ok()?;
+        let (exponent, power) = match suffix {
+            Suffix::Decimal(exponent) | Suffix::Exponent(exponent) => (exponent, 0),
+            Suffix::Binary(power) => (0, power as i32),
+        };
+        let number: f64 =
+            format!("{}0{whole}.{fraction}e{exponent}", if negative { "-" } else { "" })
+                .parse()
+                .ok()?;
+        Some(number * 1024f64.powi(power))
+    };
+    amount(a)?.partial_cmp(&amount(b)?)
+}
+
 fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }

@@ -1,0 +1,18 @@
+//! A parent's children as one set, and the modes in which an apply may do nothing.
+
+pub(crate) mod cache;
+#[cfg(feature = "controller")]
+mod controller;
+pub(crate) mod families;
+mod modes;
+mod once;
+mod prune;
+mod reconciled;
+mod set;
+
+#[cfg(feature = "controller")]
+pub use controller::WatchChildren;
+pub use modes::{Always, Conditional};
+pub use prune::Pruned;
+pub use reconciled::{Reconciled, Skip};
+pub use set::Children;
