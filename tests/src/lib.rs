@@ -1,6 +1,7 @@
 //! What the server tests and `cargo xtask` share.
 
 mod cluster;
+pub mod database;
 pub mod faults;
 pub mod judge;
 pub mod manifests;

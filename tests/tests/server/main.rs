@@ -4,6 +4,7 @@ mod affinity;
 mod apply;
 mod conditions;
 mod controllers;
+mod database;
 mod equality;
 mod harness;
 mod lab;

@@ -1,5 +1,6 @@
 //! `cargo xtask demo`
 
+mod database;
 mod equality;
 mod tour;
 
@@ -33,6 +34,7 @@ pub(crate) async fn run(files: &[PathBuf]) -> Result<()> {
     }
     if files.is_empty() {
         tour::show().await?;
+        database::show().await?;
     }
     ensure!(broken_files == 0, "{broken_files} of the files could not be read");
     Ok(())

@@ -22,7 +22,7 @@ pub(super) async fn show() -> Result<()> {
     Ok(())
 }
 
-fn tell(what_happens: &str, what_is_seen: String) {
+pub(super) fn tell(what_happens: &str, what_is_seen: String) {
     println!("\n{what_happens}");
     what_is_seen.lines().for_each(|line| println!("   {line}"));
 }

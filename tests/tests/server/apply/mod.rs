@@ -8,13 +8,17 @@ mod gates;
 mod leftovers;
 mod lost_answers;
 mod migrating;
+mod modes;
 mod observing;
 mod owning;
 mod quiet;
 mod recreating;
 mod scene;
+mod sets;
 mod sharing;
 mod soak;
+mod soak_of_sets;
+mod stamping;
 
 use std::sync::{Arc, Mutex};
 

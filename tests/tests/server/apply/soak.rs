@@ -71,6 +71,11 @@ fn name(operator: usize, kind: &str) -> &'static str {
     if kind == "Secret" { "contested" } else { OPERATORS[operator] }
 }
 
+/// Whether a new process stamps. `BECALM_SOAK_STAMP` is the chance of that, in percent.
+fn stamps(rng: &mut Rng) -> bool {
+    rng.u64(..100) < setting("BECALM_SOAK_STAMP", 50)
+}
+
 /// The number that an object's immutable field was made from.
 fn made_from(object: &Value) -> &Value {
     let hostname = object.pointer("/spec/template/spec/hostname");
@@ -112,7 +117,7 @@ fn admit(request: &Value, is_on: bool) -> Value {
 }
 
 impl Operator {
-    fn restart(&mut self) {
+    fn restart(&mut self, stamps: bool) {
         let repairs = self.repairs.clone();
         let listen = move |seen: &Observation| {
             if let Some(Cause::Outside { .. }) = seen.cause() {
@@ -120,8 +125,9 @@ impl Operator {
             }
         };
         // One name for both, as with two parents of one operator.
-        self.applier =
+        let applier =
             Applier::new(self.faulty.client.clone(), "operator", Conflicts::Force).observer(listen);
+        self.applier = if stamps { applier.stamp() } else { applier };
         for want in self.wants.values_mut() {
             (want.owed, want.is_settled, want.cached) =
                 (want.owed.filter(|owed| *owed == 0), false, None);
@@ -169,7 +175,7 @@ impl<'s> Soak<'s> {
                 wants,
             });
         }
-        operators.iter_mut().for_each(Operator::restart);
+        operators.iter_mut().for_each(|operator| operator.restart(stamps(&mut rng)));
         Self {
             lab,
             rng,
@@ -203,7 +209,7 @@ impl<'s> Soak<'s> {
                     self.reconcile(index, kind, false).await;
                 }
             }
-            27..29 => self.operators[index].restart(),
+            27..29 => self.operators[index].restart(stamps(&mut self.rng)),
             29..31 => self.admission_is_on.store(self.rng.bool(), SeqCst),
             31..33 => skip_time(Duration::from_secs(60)).await,
             _ => {
@@ -291,10 +297,10 @@ impl<'s> Soak<'s> {
         let result = match result {
             Some(Ok(applied)) if !is_stale && *applied.outcome() != Outcome::Replacing => {
                 let diff = becalm_eq::compare(&object, &**applied.object(), "operator").unwrap();
-                let differences = diff
-                    .changes()
-                    .iter()
-                    .filter(|it| !it.path().starts_with("metadata.ownerReferences"));
+                let differences = diff.changes().iter().filter(|it| {
+                    !it.path().starts_with("metadata.ownerReferences")
+                        && !it.path().starts_with("metadata.annotations")
+                });
                 for path in differences.map(|change| change.field_path()) {
                     assert!(
                         applied.remaining().iter().any(|it| it.path() == path),

@@ -1,0 +1,177 @@
+//! The example database operator, running in this process under its own RBAC role.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
+
+use anyhow::{Context, Result, anyhow};
+use becalm_testenv::{Requests, TestServer, User};
+use example_database::{Database, Operator};
+use futures::StreamExt;
+use kube::{Client, CustomResourceExt, runtime::controller::Action};
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+
+use crate::{Cluster, eventually, manifests, operator::condition};
+
+const RBAC: &str = include_str!("../../crates/example-database/rbac.yaml");
+const ACCOUNT: &str = "system:serviceaccount:default:example-database";
+
+/// A server that has the CRD and the role. Its objects are in the namespace `default`.
+pub struct Rig<'s> {
+    /// The server.
+    pub server: &'s TestServer,
+    /// An administrator's client.
+    pub cluster: Cluster,
+    /// The operator's account.
+    pub account: User,
+    running: Option<(JoinHandle<()>, Arc<Operator>)>,
+    passes: Arc<AtomicUsize>,
+}
+
+/// Names a Database or one of its children.
+pub fn object(kind: &str, name: &str) -> Value {
+    let api_version = match kind {
+        "Database" => "becalm.example/v1",
+        "Deployment" | "StatefulSet" => "apps/v1",
+        "Job" => "batch/v1",
+        "PodDisruptionBudget" => "policy/v1",
+        "ServiceMonitor" => "monitoring.coreos.com/v1",
+        _ => "v1",
+    };
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "default"}})
+}
+
+/// Whether `Ready` has this status for the Database's present generation.
+pub fn has_ready(database: &Value, status: &str) -> bool {
+    let ready = condition(database, "Ready");
+    ready["status"] == status && ready["observedGeneration"] == database["metadata"]["generation"]
+}
+
+impl<'s> Rig<'s> {
+    /// Installs the CRD and the role. The operator does not run yet.
+    pub async fn install(server: &'s TestServer) -> Result<Self> {
+        server.install_crd(&Database::crd()).await?;
+        let cluster = Cluster::new(server.client());
+        for object in manifests::from_yaml(RBAC)? {
+            cluster.apply(&object, "installer").await?;
+        }
+        let account = server.user(ACCOUNT).await?;
+        let (limited, all) = (Cluster::new(account.client()), "/apis/becalm.example/v1/databases");
+        eventually("the role is in force", async || Ok(limited.get_path(all).await.ok())).await?;
+        Ok(Self { server, cluster, account, running: None, passes: Arc::default() })
+    }
+
+    /// Ends the operator wherever it is, and with it all that it remembers.
+    pub async fn kill(&mut self) {
+        if let Some((task, _)) = self.running.take() {
+            task.abort();
+            drop(task.await);
+        }
+    }
+
+    /// Kills the operator if it runs, and starts a new one.
+    pub async fn restart(&mut self) {
+        self.restart_with(self.account.client()).await;
+    }
+
+    /// As [`restart`](Self::restart), with this client.
+    pub async fn restart_with(&mut self, client: Client) {
+        self.kill().await;
+        let (controller, operator) = example_database::controller(client);
+        let passes = Arc::<AtomicUsize>::default();
+        self.passes = passes.clone();
+        let pass = async |database, operator| {
+            example_database::reconcile(database, operator).await.map_err(std::io::Error::other)
+        };
+        let again = |_, _: &_, _| Action::requeue(std::time::Duration::from_secs(1));
+        let results = controller.run(pass, again, operator.clone());
+        let count = results.for_each(move |result| {
+            passes.fetch_add(result.is_ok().into(), SeqCst);
+            async {}
+        });
+        self.running = Some((tokio::spawn(count), operator));
+    }
+
+    /// Waits until the present operator has finished so many passes.
+    pub async fn until_passes(&self, count: usize) -> Result<()> {
+        let probe = async || Ok((self.passes.load(SeqCst) >= count).then_some(()));
+        eventually("the operator has made its passes", probe).await
+    }
+
+    /// Makes one more pass over this copy of a Database, with the running operator's caches.
+    pub async fn pass(&self, database: Arc<Database>) -> Result<()> {
+        let operator = self.running.as_ref().context("no operator runs")?.1.clone();
+        example_database::reconcile(database, operator).await.map(drop).map_err(|it| anyhow!(it))
+    }
+
+    /// The operator's requests while `code` runs.
+    pub async fn requests_of<T>(&self, code: impl Future<Output = Result<T>>) -> Result<Requests> {
+        let audit = self.server.audit();
+        code.await?;
+        Ok(audit.requests().await?.user(self.account.name()))
+    }
+
+    /// Creates a Database.
+    pub async fn create(&self, name: &str, groups: Value) -> Result<Value> {
+        let mut database = object("Database", name);
+        database["spec"] = json!({"image": "database:1", "storage": "1Gi", "groups": groups});
+        self.cluster.create(&database, "user").await
+    }
+
+    /// Merges this into a Database's spec.
+    pub async fn set(&self, name: &str, spec: Value) -> Result<Value> {
+        self.cluster.patch(&object("Database", name), &json!({"spec": spec}), "user").await
+    }
+
+    /// Waits until an object exists and passes a test.
+    pub async fn until(
+        &self,
+        kind: &str,
+        name: &str,
+        test: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
+        let mut last = None;
+        let what = format!("the {kind} {name} is as expected");
+        let found = eventually(&what, async || {
+            last = self.cluster.get(&object(kind, name)).await.ok();
+            Ok(last.clone().filter(&test))
+        });
+        found.await.with_context(|| format!("its status: {}", last.unwrap_or_default()["status"]))
+    }
+
+    /// Waits until a Database's present generation is ready.
+    pub async fn ready(&self, name: &str) -> Result<Value> {
+        self.until("Database", name, |database| has_ready(database, "True")).await
+    }
+
+    /// The objects of one kind whose names start so, and that are not being deleted.
+    pub async fn list(&self, kind: &str, prefix: &str) -> Result<Vec<Value>> {
+        let sample = object(kind, "");
+        let (plural, _) = self.cluster.discover(&sample).await?;
+        let version = sample["apiVersion"].as_str().unwrap_or_default();
+        let root = if version == "v1" { "api" } else { "apis" };
+        let path = format!("/{root}/{version}/namespaces/default/{plural}");
+        let mut items: Vec<Value> =
+            serde_json::from_value(self.cluster.get_path(&path).await?["items"].take())?;
+        items.retain(|item| {
+            let metadata = &item["metadata"];
+            metadata["name"].as_str().is_some_and(|name| name.starts_with(prefix))
+                && metadata["deletionTimestamp"].is_null()
+        });
+        Ok(items)
+    }
+
+    /// The uids of what [`list`](Self::list) gives.
+    pub async fn uids(&self, kind: &str, prefix: &str) -> Result<Vec<Value>> {
+        let items = self.list(kind, prefix).await?;
+        Ok(items.iter().map(|item| item["metadata"]["uid"].clone()).collect())
+    }
+}
+
+impl Drop for Rig<'_> {
+    fn drop(&mut self) {
+        self.running.iter().for_each(|(task, _)| task.abort());
+    }
+}

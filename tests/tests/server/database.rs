@@ -1,0 +1,235 @@
+//! The example database. It watches the whole cluster, so each test has a server of its own.
+
+use std::{process::Stdio, sync::Arc};
+
+use becalm_testenv::{Requests, TestServer};
+use becalm_tests::{
+    database::{Rig, has_ready, object},
+    eventually,
+    faults::{Fault, Faulty, When, at_write},
+    operator::condition,
+};
+use serde_json::{Value, json};
+
+use crate::typed;
+
+const CLAIM: &str = "PersistentVolumeClaim";
+
+async fn server() -> TestServer {
+    TestServer::builder().with_controllers().with_fake_kubelet().start().await.unwrap()
+}
+
+async fn names(rig: &Rig<'_>, kind: &str, prefix: &str) -> Vec<String> {
+    let items = rig.list(kind, prefix).await.unwrap();
+    items.iter().map(|item| typed(item["metadata"]["name"].clone())).collect()
+}
+
+async fn sizes(rig: &Rig<'_>, prefix: &str) -> Vec<Value> {
+    let claims = rig.list(CLAIM, prefix).await.unwrap();
+    claims.iter().map(|claim| claim["spec"]["resources"]["requests"]["storage"].clone()).collect()
+}
+
+/// All but discovery, and the lists and watches that fill the caches.
+fn own(requests: &Requests) -> Vec<String> {
+    let is_own =
+        |it: &&becalm_testenv::Request| it.resource().is_some() && it.namespace().is_some();
+    let show = |it: &becalm_testenv::Request| {
+        format!("{} {}/{}", it.verb(), it.resource().unwrap(), it.subresource().unwrap_or_default())
+    };
+    requests.iter().filter(is_own).map(show).collect()
+}
+
+/// What one more pass sends.
+async fn pass(rig: &Rig<'_>, name: &str) -> Vec<String> {
+    let database = rig.cluster.get(&object("Database", name)).await.unwrap();
+    own(&rig.requests_of(rig.pass(Arc::new(typed(database)))).await.unwrap())
+}
+
+async fn until_silent(rig: &Rig<'_>, name: &str) {
+    let probe = async || Ok(pass(rig, name).await.is_empty().then_some(()));
+    eventually("a pass sends nothing", probe).await.unwrap();
+}
+
+#[tokio::test]
+async fn children_come_and_go_while_decoys_and_claims_stay() {
+    let (server, program) = (server().await, env!("CARGO_BIN_EXE_run-database"));
+    assert_eq!(
+        crate::pipe(program, &["--print-crd"], "").unwrap()["spec"]["names"]["kind"],
+        "Database"
+    );
+    let rig = Rig::install(&server).await.unwrap();
+    let mut command = tokio::process::Command::new(program);
+    command.arg("--kubeconfig").arg(rig.account.kubeconfig()).stderr(Stdio::null());
+    let _operator = command.kill_on_drop(true).spawn().unwrap();
+
+    rig.create("db", json!({"main": {"replicas": 2}, "spare": {"replicas": 1}})).await.unwrap();
+    rig.set("db", json!({"ui": true})).await.unwrap();
+    rig.ready("db").await.unwrap();
+    assert_eq!(names(&rig, "Deployment", "db").await, ["db-ui"]);
+    let claims = rig.uids(CLAIM, "").await.unwrap();
+    assert_eq!(claims.len(), 3);
+
+    let spare = rig.cluster.get(&object("Service", "db-spare")).await.unwrap();
+    let mut decoy = object("Service", "db-decoy");
+    decoy["spec"] = json!({"clusterIP": "None"});
+    for copied in ["labels", "annotations", "ownerReferences"] {
+        decoy["metadata"][copied] = spare["metadata"][copied].clone();
+    }
+    rig.cluster.apply(&decoy, "copier").await.unwrap();
+
+    let pods = rig.uids("Pod", "db-main").await.unwrap();
+    rig.set("db", json!({"ui": false, "groups": {"spare": null}})).await.unwrap();
+    rig.ready("db").await.unwrap();
+    assert_eq!(names(&rig, "Service", "db").await, ["db-decoy", "db-main"]);
+    assert_eq!(names(&rig, "StatefulSet", "db").await, ["db-main"]);
+    assert_eq!(names(&rig, "PodDisruptionBudget", "db").await, ["db-main"]);
+    assert_eq!(names(&rig, "Deployment", "db").await, [""; 0]);
+    assert_eq!(rig.uids("Pod", "db-main").await.unwrap(), pods);
+
+    rig.set("db", json!({"config": {"MODE": "fast"}})).await.unwrap();
+    rig.ready("db").await.unwrap();
+    let rolled = rig.uids("Pod", "db-main").await.unwrap();
+    assert!(rolled.len() == 2 && rolled.iter().all(|uid| !pods.contains(uid)));
+
+    let monitors = json!({"metadata": {"name": "servicemonitors.monitoring.coreos.com"}, "spec": {
+        "group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
+        "versions": [{"name": "v1", "served": true, "storage": true,
+            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}});
+    server.install_crd(&typed(monitors)).await.unwrap();
+    rig.until("ServiceMonitor", "db", |_| true).await.unwrap();
+
+    rig.set("db", json!({"groups": null})).await.unwrap();
+    rig.until("Database", "db", |it| {
+        it["status"]["observedGeneration"] == it["metadata"]["generation"]
+    })
+    .await
+    .unwrap();
+    assert_eq!(names(&rig, "StatefulSet", "db").await, [""; 0]);
+    assert_eq!(rig.uids(CLAIM, "").await.unwrap(), claims);
+}
+
+#[tokio::test]
+async fn storage_grows_under_running_pods_and_rest_is_silent() {
+    let server = server().await;
+    let mut rig = Rig::install(&server).await.unwrap();
+    rig.restart().await;
+    rig.create("db", json!({"auto": {}, "main": {"replicas": 1}})).await.unwrap();
+    rig.ready("db").await.unwrap();
+    let scale = json!({"spec": {"replicas": 5}});
+    rig.cluster.patch(&object("StatefulSet", "db-auto/scale"), &scale, "autoscaler").await.unwrap();
+    rig.until("StatefulSet", "db-auto", |set| set["status"]["readyReplicas"] == 5).await.unwrap();
+    let things = async |rig: &Rig<'_>| {
+        let pods =
+            [rig.uids("Pod", "db-auto").await.unwrap(), rig.uids("Pod", "db-main").await.unwrap()];
+        (pods.concat(), rig.uids(CLAIM, "").await.unwrap())
+    };
+    let before = things(&rig).await;
+    assert_eq!((before.0.len(), before.1.len()), (6, 6));
+
+    rig.set("db", json!({"storage": "2Gi"})).await.unwrap();
+    rig.ready("db").await.unwrap();
+    assert_eq!(sizes(&rig, "").await, ["2Gi"; 6]);
+    let set = rig.cluster.get(&object("StatefulSet", "db-auto")).await.unwrap();
+    assert_eq!(set["spec"]["replicas"], 5);
+    assert_eq!(
+        set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"],
+        "2Gi"
+    );
+    assert_eq!(things(&rig).await, before);
+
+    let sets = rig.uids("StatefulSet", "").await.unwrap();
+    rig.set("db", json!({"storage": "1Gi"})).await.unwrap();
+    let refused = rig.until("Database", "db", |it| has_ready(it, "False")).await.unwrap();
+    let message = condition(&refused, "Ready")["message"].as_str().unwrap();
+    assert!(message.contains("cannot shrink"), "{message}");
+    rig.set("db", json!({"storage": "2048Mi"})).await.unwrap();
+    rig.ready("db").await.unwrap();
+    assert_eq!((things(&rig).await, rig.uids("StatefulSet", "").await.unwrap()), (before, sets));
+
+    // This stands for the Job's TTL.
+    let background = json!({"propagationPolicy": "Background"});
+    rig.cluster.delete_with(&object("Job", "db-migrate"), &background).await.unwrap();
+    until_silent(&rig, "db").await;
+    let audit = server.audit();
+    rig.restart().await;
+    rig.until_passes(1).await.unwrap();
+    assert_eq!(pass(&rig, "db").await, [""; 0]);
+    assert_eq!(own(&audit.requests().await.unwrap().user(rig.account.name())), [""; 0]);
+    assert_eq!(names(&rig, "Job", "").await, [""; 0]);
+
+    let audit = server.audit();
+    let edit = json!({"paused": true, "image": "database:2", "ui": true, "groups": {"main": null}});
+    rig.set("db", edit).await.unwrap();
+    rig.until("Database", "db", |it| has_ready(it, "False")).await.unwrap();
+    pass(&rig, "db").await;
+    let mut writes = own(&audit.requests().await.unwrap().user(rig.account.name()).writes());
+    writes.retain(|write| !write.ends_with(" databases/status"));
+    assert_eq!(writes, [""; 0]);
+
+    rig.set("db", json!({"paused": false})).await.unwrap();
+    rig.ready("db").await.unwrap();
+    let job = rig.cluster.get(&object("Job", "db-migrate")).await.unwrap();
+    assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["image"], "database:2");
+}
+
+/// Lets an operator work until its write of this number has landed, and a new one until the Database is
+/// ready. Returns whether the first got so far.
+async fn kill_at(rig: &mut Rig<'_>, number: usize, name: &str) -> bool {
+    let strike = at_write(number, Fault::Hang, When::AfterCommit);
+    let faulty = Faulty::new(rig.account.config(), strike).unwrap();
+    rig.restart_with(faulty.client.clone()).await;
+    let was_struck = faulty.unless_hung(rig.ready(name)).await.map(Result::unwrap).is_none();
+    rig.kill().await;
+    let password = rig.cluster.get(&object("Secret", name)).await.unwrap()["data"].take();
+    rig.restart().await;
+    rig.ready(name).await.unwrap();
+    rig.kill().await;
+    assert_eq!(rig.cluster.get(&object("Secret", name)).await.unwrap()["data"], password);
+    was_struck
+}
+
+#[tokio::test]
+async fn killed_at_any_write_of_a_create_a_prune_or_a_growth_it_converges() {
+    let server = server().await;
+    let mut rig = Rig::install(&server).await.unwrap();
+    let mut kills = [0; 3];
+    for number in 0..60 {
+        let (name, audit) = (&format!("db{number:02}"), server.audit());
+        let before = kills;
+        rig.create(name, json!({"main": {}, "spare": {"replicas": 1}})).await.unwrap();
+        kills[0] += usize::from(kill_at(&mut rig, number, name).await);
+        let (main, claim) = (&format!("{name}-main"), &format!("data-{name}"));
+        let (pods, claims) =
+            (rig.uids("Pod", main).await.unwrap(), rig.uids(CLAIM, claim).await.unwrap());
+        let background = json!({"propagationPolicy": "Background"});
+        rig.cluster
+            .delete_with(&object("Job", &format!("{name}-migrate")), &background)
+            .await
+            .unwrap();
+
+        // A step that was last seen through to its end has no later write to be killed at.
+        if kills[1] == number || kills[2] == number {
+            rig.set(name, json!({"groups": {"spare": null}})).await.unwrap();
+            kills[1] += usize::from(kill_at(&mut rig, number, name).await);
+            for kind in ["StatefulSet", "Service", "PodDisruptionBudget"] {
+                assert_eq!(names(&rig, kind, name).await, [main.as_str()], "write {number}");
+            }
+            rig.set(name, json!({"storage": "2Gi"})).await.unwrap();
+            kills[2] += usize::from(kill_at(&mut rig, number, name).await);
+            assert_eq!(sizes(&rig, claim).await, ["2Gi", "1Gi"], "write {number}");
+            assert_eq!(names(&rig, "Job", name).await, [""; 0], "write {number}");
+        }
+        assert_eq!(rig.uids("Pod", main).await.unwrap(), pods, "write {number}");
+        assert_eq!((rig.uids(CLAIM, claim).await.unwrap(), claims.len()), (claims, 2));
+        let jobs =
+            audit.requests().await.unwrap().user(rig.account.name()).resource("jobs").writes();
+        assert_eq!(jobs.iter().filter(|write| write.code() == Some(201)).count(), 1, "{jobs}");
+        rig.cluster.delete_with(&object("Database", name), &background).await.unwrap();
+        if kills == before {
+            println!("{kills:?} kills in a create, a prune and a growth");
+            assert!(kills[0] >= 10 && kills[1] >= 3 && kills[2] >= 3, "{kills:?}");
+            return;
+        }
+    }
+    panic!("it never stops writing: {kills:?}");
+}
