@@ -4,10 +4,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    diff::Diff,
+    engine::{
+        ignore::{Ignored, Keep},
+        pair::{Pair, Storage, capture_object, known_schema},
+    },
     error::{Error, Side},
-    ignore::{Ignored, Keep},
-    pair::{Pair, Storage, capture_object, known_schema},
+    report::diff::Diff,
     schema::Crd,
     value::{Capture, Origin},
 };
@@ -43,7 +45,7 @@ impl Comparer {
     /// # Errors
     /// If the CRD has no usable schema.
     pub fn crd(mut self, crd: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
-        let crd = Crd::read(crd)?;
+        let crd = Crd::read(crd, &crate::kubernetes::tables::META_OBJECT_META)?;
         let crds = Arc::make_mut(&mut self.crds);
         crds.retain(|known| (&known.group, &known.kind) != (&crd.group, &crd.kind));
         crds.push(Arc::new(crd));

@@ -1,30 +1,20 @@
 #![doc = include_str!("../README.md")]
 
-mod changes;
 mod comparer;
-mod diff;
+mod engine;
 mod error;
 mod fieldpath;
-mod ignore;
-mod merge;
+mod kubernetes;
 mod ownership;
-mod pair;
-mod predict;
-mod redact;
-mod rules;
-mod scalar;
+mod report;
 mod schema;
-mod settle;
-#[rustfmt::skip]
-mod tables;
-mod validate;
 mod value;
 
 pub use comparer::Comparer;
-pub use diff::{Change, ChangeKind, Diff, Doubt, Verdict};
 pub use error::{Error, Side};
 pub use fieldpath::FieldPath;
-pub use scalar::compare_quantities;
+pub use report::diff::{Change, ChangeKind, Diff, Doubt, Verdict};
+pub use schema::scalar::compare_quantities;
 use serde::Serialize;
 
 /// What would a forced server-side apply of `desired` by `manager` do to `live`?

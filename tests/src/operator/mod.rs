@@ -74,7 +74,8 @@ impl<'s> Rig<'s> {
         if server.minor_version() == 30 {
             // This version sends an empty list of policies without `items`, which kube cannot read.
             let mut policy = object("ValidatingAdmissionPolicy");
-            policy["metadata"] = json!({"name": "unrelated", "labels": {"app.kubernetes.io/managed-by": "becalm"}});
+            policy["metadata"] =
+                json!({"name": "unrelated", "labels": {"app.kubernetes.io/managed-by": "becalm"}});
             policy["spec"] = json!({"validations": [{"expression": "true"}], "matchConstraints": {"resourceRules":
                 [{"apiGroups": ["none.example"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}]}});
             cluster.apply(&policy, "installer").await?;

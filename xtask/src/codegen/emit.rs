@@ -46,9 +46,11 @@ impl Tables {
         let (count, kinds) = (self.kinds.len(), self.kinds.concat());
         index +=
             &format!("\npub(crate) static KINDS: [(&str, &str, &Type); {count}] = [\n{kinds}];\n");
-        index += "\n/// The Go type behind a struct.\n#[derive(Clone, Copy, PartialEq)]\npub(crate) enum Go {\n";
-        index.extend(self.go_types.iter().map(|name| format!("    {name},\n")));
-        files.insert("mod.rs".into(), index + "}\n");
+        files.insert("mod.rs".into(), index);
+        let mut go = header
+            + "/// The Go type behind a struct.\n#[derive(Clone, Copy, PartialEq)]\npub(crate) enum Go {\n";
+        go.extend(self.go_types.iter().map(|name| format!("    {name},\n")));
+        files.insert(super::GO_TYPES.into(), go + "}\n");
         files
     }
 

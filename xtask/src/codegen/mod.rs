@@ -11,6 +11,8 @@ use anyhow::{Result, ensure};
 use becalm_testenv::TestServer;
 use becalm_tests::Cluster;
 
+/// The one generated file outside the tables' folder, since the schema model names its types.
+const GO_TYPES: &str = "../../schema/go.rs";
 /// The version that the tables follow.
 const KUBERNETES: &str = "1.34";
 
@@ -43,11 +45,11 @@ pub(crate) async fn check() -> Result<()> {
 }
 
 fn folder() -> PathBuf {
-    crate::shell::root().join("crates/becalm-eq/src/tables")
+    crate::shell::root().join("crates/becalm-eq/src/kubernetes/tables")
 }
 
 fn committed() -> Result<Files> {
-    let mut files = Files::new();
+    let mut files = Files::from([(GO_TYPES.into(), fs::read_to_string(folder().join(GO_TYPES))?)]);
     for entry in fs::read_dir(folder())? {
         let entry = entry?;
         files.insert(entry.file_name().to_string_lossy().into(), fs::read_to_string(entry.path())?);

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use serde_json::Value;
 
-use crate::{error::Error, ownership::Step, value::Node};
+use crate::{error::Error, fieldpath::Step, value::Node};
 
 const MAX_LENGTH: usize = 1024;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Segment;
-use crate::ownership::Step;
+use crate::fieldpath::Step;
 
 /// The way to the value that a walk has reached, kept on the stack.
 #[derive(Clone, Copy)]

@@ -2,10 +2,9 @@
 
 use bumpalo::{Bump, collections::Vec as ArenaVec};
 
-use super::{Set, Step};
 use crate::{
     error::Error,
-    fieldpath::Trail,
+    fieldpath::{Set, Step, Trail},
     value::{Node, parse},
 };
 

@@ -1,11 +1,7 @@
-//! Who owns which fields, and what an apply removes because of it.
+//! Who owns which fields, as managedFields tell it.
 
 mod managers;
 mod owners;
-mod prune;
-mod set;
 
 pub(crate) use managers::Managers;
 pub(crate) use owners::{Owners, OwnersBelow};
-pub(crate) use prune::prune;
-pub(crate) use set::{Set, Step};

@@ -2,7 +2,8 @@
 
 use bumpalo::{Bump, collections::Vec as ArenaVec};
 
-use super::{Managers, Set, Step};
+use super::Managers;
+use crate::fieldpath::{Set, Step};
 
 /// Each manager that owns something at one place, with the step there and its set from there down.
 #[derive(Clone, Copy)]

@@ -6,8 +6,7 @@ use serde::Serialize;
 use super::{Field, Fill, Key, List, Merge, Object, Others, Part, Scalar, Type, Unset, notation};
 use crate::{
     error::{Error, Side},
-    fieldpath::Trail,
-    ownership::Step,
+    fieldpath::{Step, Trail},
     value::{Capture, Node, Origin},
 };
 
@@ -28,11 +27,14 @@ pub(crate) struct Version {
 }
 
 impl Crd {
-    pub(crate) fn read(crd: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
+    pub(crate) fn read(
+        crd: &(impl Serialize + ?Sized),
+        metadata: &'static Type,
+    ) -> Result<Self, Error> {
         let arena = Bump::new();
         let capture = Capture::new(&arena, Origin::Fresh).skip_status(true);
         let crd = capture.run(crd).map_err(|failure| failure.into_error(Side::Crd))?;
-        let reader = Reader { name: crd.at("metadata.name").text() };
+        let reader = Reader { name: crd.at("metadata.name").text(), metadata };
         let spec = Trail::ROOT.field("spec");
         let list = spec.field("versions");
         let mut versions = Vec::new();
@@ -71,6 +73,8 @@ struct Context {
 
 struct Reader<'a> {
     name: &'a str,
+    /// The type of an object's `metadata`.
+    metadata: &'static Type,
 }
 
 impl Reader<'_> {
@@ -192,7 +196,7 @@ impl Reader<'_> {
             fields.push(self.field(Some(name), property, context, &properties.field(name))?);
         }
         if context.root || schema.at("x-kubernetes-embedded-resource") == TRUE {
-            notation::add_resource_fields(&mut fields);
+            notation::add_resource_fields(&mut fields, self.metadata);
         }
         let others = match schema.at("additionalProperties") {
             entry @ Node::Map(..) => Others::Entries(self.field(

@@ -9,8 +9,8 @@ use bumpalo::Bump;
 
 use super::{Field, Fill, Key, List, Merge, Object, Others, Part, Type, notation};
 use crate::{
-    fieldpath::Trail,
-    ownership::{Managers, Set, Step},
+    fieldpath::{Set, Step, Trail},
+    ownership::Managers,
     value::Node,
 };
 
@@ -22,13 +22,13 @@ struct Witness<'a> {
     applied: bool,
 }
 
-pub(crate) fn infer(managers: &Managers<'_>) -> Type {
+pub(crate) fn infer(managers: &Managers<'_>, metadata: &'static Type) -> Type {
     let witnesses: Vec<_> = managers
         .iter()
         .map(|manager| Witness { set: manager.set, applied: manager.applied })
         .collect();
     let mut fields = fields(&witnesses);
-    notation::add_resource_fields(&mut fields);
+    notation::add_resource_fields(&mut fields, metadata);
     object(fields)
 }
 

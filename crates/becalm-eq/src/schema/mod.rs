@@ -1,20 +1,22 @@
 //! What the engine knows about a kind: generated for built-ins, read from a CRD, or inferred.
 
 mod crd;
+mod go;
 mod infer;
 pub(crate) mod notation;
+pub(crate) mod scalar;
 
 use std::ops::Deref;
 
 use bumpalo::Bump;
 pub(crate) use crd::Crd;
+pub(crate) use go::Go;
 pub(crate) use infer::{blind_spots, infer};
 use serde_json::Value;
 
 use crate::{
-    ownership::Step,
-    tables::{Go, KINDS},
-    value::{Capture, Node, Origin, find, order},
+    fieldpath::Step,
+    value::{Capture, Node, Origin, find},
 };
 
 /// A part of the static tables, or of a schema that was built at run time.
@@ -120,21 +122,6 @@ pub(crate) enum Fill {
     Zero,
     Static(Node<'static>),
     Json(Box<Value>),
-}
-
-pub(crate) fn built_in(api_version: &str, kind: &str) -> Option<&'static Type> {
-    let found = KINDS
-        .binary_search_by(|known| order(known.0, api_version).then_with(|| order(known.1, kind)));
-    found.ok().map(|index| KINDS[index].2)
-}
-
-/// Whether Go types, with defaults and spellings of their own, stand behind this API group.
-pub(crate) fn is_built_in_group(api_version: &str) -> bool {
-    KINDS.iter().any(|known| group(known.0) == group(api_version))
-}
-
-pub(crate) fn group(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 impl Type {

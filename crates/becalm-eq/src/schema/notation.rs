@@ -1,8 +1,7 @@
 //! The words that the generated tables are written in.
 
-pub(crate) use super::{Field, Key, Type};
+pub(crate) use super::{Field, Go, Key, Type};
 use super::{Fill, List, Merge, Object, Others, Part, Scalar, Unset};
-use crate::tables::Go;
 pub(crate) use crate::value::Node::{self, Bool, Int, Null, Str};
 
 pub(crate) static STRING: Type = Type::Scalar(Scalar::String);
@@ -132,10 +131,10 @@ pub(crate) const fn loose(object: &'static Type) -> Type {
 }
 
 /// Gives the fields of a whole object, or of an embedded one, the types that the server gives them.
-pub(super) fn add_resource_fields(fields: &mut Vec<Field>) {
+pub(super) fn add_resource_fields(fields: &mut Vec<Field>, metadata: &'static Type) {
     fields.retain(|field| !matches!(&*field.name, "apiVersion" | "kind" | "metadata"));
     fields.push(keeps_zero("apiVersion", &STRING, None));
     fields.push(keeps_zero("kind", &STRING, None));
-    fields.push(keeps_zero("metadata", &crate::tables::META_OBJECT_META, None));
+    fields.push(keeps_zero("metadata", metadata, None));
     fields.sort_by(|a, b| a.name.cmp(&b.name));
 }

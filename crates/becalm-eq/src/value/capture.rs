@@ -6,16 +6,12 @@ use bumpalo::Bump;
 use serde::{Serialize, ser};
 
 use super::{Entry, Node, Origin, sorted_entries};
-use crate::{
-    error::{Error, Side},
-    fieldpath::Segment,
-};
 
-const MAX_DEPTH: usize = 256;
+pub(crate) const MAX_DEPTH: usize = 256;
 /// What one comparison may allocate for its trees.
 pub(crate) const MAX_BYTES: usize = 256 << 20;
 /// The most JSON that one object may amount to; the server itself takes 3 MiB.
-const MAX_OBJECT_BYTES: usize = 16 << 20;
+pub(crate) const MAX_OBJECT_BYTES: usize = 16 << 20;
 /// What a value costs in JSON at the least.
 const VALUE_BYTES: usize = 2;
 /// A generous guess at what a member needs in a whole comparison. Room that stays unused is free.
@@ -23,15 +19,22 @@ const ROOM_PER_MEMBER: usize = 2 << 10;
 const MOST_ROOM: usize = 24 << 20;
 
 #[derive(Debug)]
-enum Problem {
+pub(crate) enum Problem {
     TooDeep,
     TooLarge,
     Custom(String),
 }
 
+/// Where in its container a value is.
+#[derive(Debug)]
+pub(crate) enum Place {
+    Member(String),
+    Item(usize),
+}
+
 /// A problem, and the path to it from the inside out.
 #[derive(Debug)]
-pub(crate) struct Failure(Box<(Problem, Vec<String>)>);
+pub(crate) struct Failure(pub(crate) Box<(Problem, Vec<Place>)>);
 
 impl Failure {
     #[cold]
@@ -40,19 +43,9 @@ impl Failure {
     }
 
     #[cold]
-    fn inside(mut self, step: impl FnOnce() -> String) -> Self {
+    fn inside(mut self, step: impl FnOnce() -> Place) -> Self {
         self.0.1.push(step());
         self
-    }
-
-    pub(crate) fn into_error(self, side: Side) -> Error {
-        let (problem, steps) = *self.0;
-        let path = steps.into_iter().rev().collect::<String>().trim_start_matches('.').to_owned();
-        match problem {
-            Problem::TooDeep => Error::TooDeep { side, path, limit: MAX_DEPTH },
-            Problem::TooLarge => Error::TooLarge { side, path, limit: MAX_OBJECT_BYTES },
-            Problem::Custom(message) => Error::Serialize { side, path, message },
-        }
     }
 }
 
@@ -172,7 +165,7 @@ impl<'a> Open<'_, 'a> {
     #[inline]
     fn item(&mut self, value: &(impl Serialize + ?Sized)) -> Captured {
         let index = self.capture.pending.len() - self.start;
-        self.push("", value).map_err(|failure| failure.inside(|| format!("[{index}]")))
+        self.push("", value).map_err(|failure| failure.inside(|| Place::Item(index)))
     }
 
     #[inline]
@@ -180,8 +173,7 @@ impl<'a> Open<'_, 'a> {
         if self.outer_depth == 0 && self.capture.skip_status && key == "status" {
             return Ok(());
         }
-        self.push(key, value)
-            .map_err(|failure| failure.inside(|| Segment::Field(key.into()).to_string()))
+        self.push(key, value).map_err(|failure| failure.inside(|| Place::Member(key.into())))
     }
 
     fn end_list(self) -> Captured {

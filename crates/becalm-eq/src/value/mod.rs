@@ -10,7 +10,9 @@ mod parse;
 use std::{cmp::Ordering, ptr};
 
 use bumpalo::Bump;
-pub(crate) use capture::{Capture, MAX_BYTES};
+pub(crate) use capture::{
+    Capture, Failure, MAX_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, Place, Problem,
+};
 pub(crate) use draft::Draft;
 pub(crate) use parse::parse;
 use serde_json::Value;

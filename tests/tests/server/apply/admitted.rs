@@ -68,7 +68,9 @@ async fn a_pod_that_the_server_has_completed_is_not_recreated_for_that() {
     ];
     for (index, spec) in specs.into_iter().enumerate() {
         // 1.30 drops an affinity's label keys, where later versions resolve them.
-        if scene.server.minor_version() == 30 && spec["affinity"].is_object() { continue; }
+        if scene.server.minor_version() == 30 && spec["affinity"].is_object() {
+            continue;
+        }
         let pod = changed(
             scene.lab.pod(&format!("p{index}")),
             json!({"metadata": {"labels": labels}, "spec": spec}),

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use crate::{
     error::{Error, Side},
-    ownership::{Managers, Step},
-    rules::{self, Rule},
+    fieldpath::Step,
+    kubernetes::rules::{self, Rule},
+    ownership::Managers,
     schema::{self, Crd, Type},
     value::{Capture, Node, Origin},
 };
@@ -17,7 +18,7 @@ const IDENTITY: [&str; 4] = ["kind", "metadata.name", "metadata.namespace", "met
 
 /// Where the schema came from.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Source {
+pub(crate) enum KnownFrom {
     BuiltIn,
     Crd { converts_by_webhook: bool },
     Inferred,
@@ -29,7 +30,7 @@ pub(crate) struct Pair<'a> {
     pub(crate) live: Node<'a>,
     pub(crate) managers: Managers<'a>,
     pub(crate) ty: &'a Type,
-    pub(crate) source: Source,
+    pub(crate) source: KnownFrom,
     /// If so, neither side has a status here.
     pub(crate) status_is_separate: bool,
     pub(crate) api_version: &'a str,
@@ -70,16 +71,16 @@ pub(crate) fn known_schema<'a>(
     crds: &'a [Arc<Crd>],
     api_version: &str,
     kind: &str,
-) -> Option<(&'a Type, Source, bool)> {
-    if let Some(ty) = schema::built_in(api_version, kind) {
-        return Some((ty, Source::BuiltIn, ty.as_object()?.named("status").is_some()));
+) -> Option<(&'a Type, KnownFrom, bool)> {
+    if let Some(ty) = crate::kubernetes::catalog::built_in(api_version, kind) {
+        return Some((ty, KnownFrom::BuiltIn, ty.as_object()?.named("status").is_some()));
     }
     let (group, version) = api_version.split_once('/')?;
     let crd = crds.iter().rfind(|crd| crd.group == group && crd.kind == kind)?;
     let version = crd.versions.iter().find(|known| known.name == version)?;
     Some((
         &version.ty,
-        Source::Crd { converts_by_webhook: crd.converts_by_webhook },
+        KnownFrom::Crd { converts_by_webhook: crd.converts_by_webhook },
         version.has_status_subresource,
     ))
 }
@@ -111,8 +112,8 @@ impl<'a> Pair<'a> {
             desired: capture_object(Capture::new(arena, Origin::Fresh), desired, Side::Desired)?,
             live: capture_object(Capture::new(arena, Origin::Fresh), live, Side::Live)?,
             managers: Managers::default(),
-            ty: &crate::tables::CORE_POD_TEMPLATE_SPEC,
-            source: Source::BuiltIn,
+            ty: &crate::kubernetes::tables::CORE_POD_TEMPLATE_SPEC,
+            source: KnownFrom::BuiltIn,
             status_is_separate: false,
             api_version: "v1",
             kind: "pod template",
@@ -148,8 +149,10 @@ impl<'a> Pair<'a> {
                 let separate = owns_status("status")
                     || (desired.member("status").is_none() && !owns_status(""));
                 (
-                    storage.inferred.get_or_init(|| schema::infer(&managers)),
-                    Source::Inferred,
+                    storage.inferred.get_or_init(|| {
+                        schema::infer(&managers, &crate::kubernetes::tables::META_OBJECT_META)
+                    }),
+                    KnownFrom::Inferred,
                     separate,
                 )
             });

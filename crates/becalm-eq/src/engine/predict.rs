@@ -1,18 +1,22 @@
 //! Follows the server through an apply or a replace, and says how the result differs from live.
 
 use crate::{
-    changes::changes,
-    diff::{Change, ChangeKind, Diff, Doubt},
+    engine::{
+        ignore::{Graft, Ignored, Keep, adopt_extra_metadata},
+        merge::Merger,
+        normalise::{Normaliser, Overgrown},
+        pair::{KnownFrom, Pair},
+        prune::prune,
+        validate::Validator,
+    },
     error::{Error, Side},
-    fieldpath::{Segment, Trail},
-    ignore::{Graft, Ignored, Keep, adopt_extra_metadata},
-    merge::Merger,
-    ownership::{Set, Step, prune},
-    pair::{Pair, Source},
-    rules, schema,
-    settle::{Overgrown, Settler},
-    tables::Go,
-    validate::Validator,
+    fieldpath::{Segment, Set, Step, Trail},
+    kubernetes::rules,
+    report::{
+        changes::changes,
+        diff::{Change, ChangeKind, Diff, Doubt},
+    },
+    schema::{self, Go},
     value::{Capture, Draft, MAX_BYTES, Node, Origin},
 };
 
@@ -45,7 +49,7 @@ impl<'a> Pair<'a> {
             return Err(Error::BadValue { side, path, reason: "an apply may not carry it" });
         }
         let undeclared =
-            self.validate(self.desired, Side::Desired, self.source != Source::Inferred)?;
+            self.validate(self.desired, Side::Desired, self.source != KnownFrom::Inferred)?;
         let mut doubts: Vec<Doubt> =
             undeclared.into_iter().map(|path| Doubt::UnknownField { path }).collect();
 
@@ -55,11 +59,11 @@ impl<'a> Pair<'a> {
         // The name keeps `metadata` from being pruned whole.
         let claimed =
             if claimed.at("metadata.name").is_null() { self.with_name(claimed) } else { claimed };
-        let claimed = Set::of(arena, claimed, ty);
+        let claimed = super::claim::claim(arena, claimed, ty);
         let owned = self.recorded(claimed);
 
-        let mut settler = Settler::new(arena, live, ty);
-        let mut merged = Merger { arena, settler: &mut settler }.merge(live, desired, ty);
+        let mut normaliser = Normaliser::new(arena, live, ty);
+        let mut merged = Merger { arena, normaliser: &mut normaliser }.merge(live, desired, ty);
         let loses_fields = owned != last && !last.is_subset(owned);
         // An entry that stays under an old version blocks every apply once that version is retired.
         let moves_version = self.managers.applier(manager).is_some_and(|entry| {
@@ -78,13 +82,13 @@ impl<'a> Pair<'a> {
         if self.managers.is_empty() {
             doubts.push(Doubt::NoManagedFields);
         }
-        if self.source == Source::Inferred {
+        if self.source == KnownFrom::Inferred {
             let mut paths = Vec::new();
             schema::blind_spots(arena, desired, live, ty, &Trail::ROOT, &mut paths);
             doubts.extend(paths.into_iter().map(|path| Doubt::NoSchema { path }));
         }
 
-        let result = self.update(&mut settler, merged, live)?;
+        let result = self.update(&mut normaliser, merged, live)?;
         let changes = changes(arena, live, result, ty, &self.managers, manager);
         Ok(self.weigh(Diff { changes, doubts, ownership_changes }))
     }
@@ -96,7 +100,7 @@ impl<'a> Pair<'a> {
         ignore_extra_metadata: bool,
     ) -> Result<Diff, Error> {
         let Self { arena, ty, .. } = *self;
-        let is_custom = matches!(self.source, Source::Crd { .. });
+        let is_custom = matches!(self.source, KnownFrom::Crd { .. });
         let undeclared = self.validate(self.desired, Side::Desired, false)?;
         self.validate(self.live, Side::Live, false)?;
         let mut doubts: Vec<Doubt> = undeclared
@@ -105,8 +109,8 @@ impl<'a> Pair<'a> {
             .map(|path| Doubt::UnknownField { path })
             .collect();
 
-        let mut settler = Settler::new(arena, self.live, ty).prune_undeclared(is_custom);
-        let live = self.update(&mut settler, self.live, self.live)?;
+        let mut normaliser = Normaliser::new(arena, self.live, ty).prune_undeclared(is_custom);
+        let live = self.update(&mut normaliser, self.live, self.live)?;
         let mut draft = Draft { arena, node: self.graft(ignored, Keep::All, None)? };
         for path in self.rule().assigned {
             draft.fill(path, live.at(path));
@@ -117,10 +121,11 @@ impl<'a> Pair<'a> {
         if ignore_extra_metadata {
             draft.node = adopt_extra_metadata(arena, draft.node, live, ty);
         }
-        let result = self.update(&mut settler, draft.node, live)?;
+        let result = self.update(&mut normaliser, draft.node, live)?;
         // With no field set to change, a dropped field would never be sent to a server that has it.
-        doubts
-            .extend(settler.gated_fields().map(|field| Doubt::FeatureGate { field: field.into() }));
+        doubts.extend(
+            normaliser.gated_fields().map(|field| Doubt::FeatureGate { field: field.into() }),
+        );
         let changes = changes(arena, live, result, ty, &self.managers, "");
         Ok(self.weigh(Diff { changes, doubts, ownership_changes: false }))
     }
@@ -150,7 +155,7 @@ impl<'a> Pair<'a> {
             Validator { arena: self.arena, side, check_keys, undeclared: Vec::new() };
         // An inferred type says what the live object holds, not what it may hold.
         match (self.source, self.ty.as_object()) {
-            (Source::Inferred, Some(root)) => {
+            (KnownFrom::Inferred, Some(root)) => {
                 validator.check(
                     object.at("metadata"),
                     &root.field("metadata").ty,
@@ -188,7 +193,7 @@ impl<'a> Pair<'a> {
 
     /// Another version under which fields that matter here are owned, if its paths may differ.
     fn unconvertible_version(&self, manager: &str, loses_fields: bool) -> Option<&'a str> {
-        if self.source == (Source::Crd { converts_by_webhook: false }) {
+        if self.source == (KnownFrom::Crd { converts_by_webhook: false }) {
             return None;
         }
         self.managers
@@ -203,11 +208,11 @@ impl<'a> Pair<'a> {
     /// What the server stores when `sent` replaces `stored`.
     fn update(
         &self,
-        settler: &mut Settler<'a>,
+        normaliser: &mut Normaliser<'a>,
         sent: Node<'a>,
         stored: Node<'a>,
     ) -> Result<Node<'a>, Error> {
-        let mut draft = Draft { arena: self.arena, node: settler.settle(sent, self.ty)? };
+        let mut draft = Draft { arena: self.arena, node: normaliser.normalise(sent, self.ty)? };
         let (mut metadata, old) = (draft.get("metadata"), stored.at("metadata"));
         // A template's metadata is all the user's.
         if !metadata.is(old) && self.ty.go() != Some(Go::CorePodTemplateSpec) {
@@ -241,7 +246,7 @@ impl<'a> Pair<'a> {
                 !ends.into_iter().any(|end| blind.contains(&path[..end]))
             });
         }
-        if self.source == Source::Inferred {
+        if self.source == KnownFrom::Inferred {
             let guesses = changes.extract_if(.., |change| self.may_be_undone(change));
             doubts.extend(guesses.map(|change| Doubt::NoSchema { path: change.path().into() }));
         }
@@ -267,6 +272,6 @@ impl<'a> Pair<'a> {
         !starts_with("metadata")
             && (may_be_defaulted
                 || starts_with("status")
-                || schema::is_built_in_group(self.api_version))
+                || crate::kubernetes::catalog::is_built_in_group(self.api_version))
     }
 }

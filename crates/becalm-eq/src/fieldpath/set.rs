@@ -4,10 +4,7 @@ use std::cmp::Ordering;
 
 use bumpalo::{Bump, collections::Vec as ArenaVec};
 
-use crate::{
-    schema::Type,
-    value::{Node, join, order},
-};
+use crate::value::{Node, join, order};
 
 /// One step of a field path.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,40 +81,6 @@ impl<'a> Set<'a> {
             _ => (same[0].0, Self::union(arena, same.iter().map(|child| child.1))),
         }));
         united.into_bump_slice()
-    }
-
-    /// What an apply of this value owns.
-    pub(crate) fn of(arena: &'a Bump, value: Node<'a>, ty: &'a Type) -> Self {
-        let ty = ty.of(value);
-        match ty {
-            _ if ty.is_atomic() => Self::LEAF,
-            Type::List(list) => {
-                let mut children = ArenaVec::with_capacity_in(value.items().len(), arena);
-                for (index, &item) in value.items().iter().enumerate() {
-                    let inside = Self::of(arena, item, &list.item.ty);
-                    children.push((list.step(arena, item, index), Self { member: true, ..inside }));
-                }
-                Self::from_children(arena, false, children)
-            }
-            Type::Object(object) => {
-                let mut children = ArenaVec::with_capacity_in(value.entries().len(), arena);
-                for &(name, value) in value.entries() {
-                    let field = object.field(name);
-                    let inside = match *field.ty {
-                        Type::Scalar(_) => Self::LEAF,
-                        _ => Self::of(arena, value, &field.ty),
-                    };
-                    let member = inside.member
-                        || !field.named
-                        || matches!(value, Node::Null | Node::Map([], _));
-                    if member || !inside.children.is_empty() {
-                        children.push((Step::Field(name), Self { member, ..inside }));
-                    }
-                }
-                Self { member: false, children: children.into_bump_slice() }
-            }
-            _ => Self::LEAF,
-        }
     }
 
     pub(crate) fn is_empty(self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Rule;
 use crate::{
-    tables::Go,
+    schema::Go,
     value::{
         Draft,
         Node::{self, Bool, Int, Null, Str},

@@ -4,10 +4,8 @@ use bumpalo::Bump;
 
 use crate::{
     error::{Error, Side},
-    fieldpath::Trail,
-    ownership::Step,
-    scalar,
-    schema::{List, Merge, Scalar, Type},
+    fieldpath::{Step, Trail},
+    schema::{List, Merge, Scalar, Type, scalar},
     value::Node,
 };
 

@@ -2,8 +2,7 @@
 
 use super::Rule;
 use crate::{
-    scalar::base64,
-    tables::Go,
+    schema::{Go, scalar::base64},
     value::{Draft, Node},
 };
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Feature, Rule, image::default_pull_policy};
 use crate::{
-    tables::Go,
+    schema::Go,
     value::{
         Draft,
         Node::{self, Bool, Int, Str},

@@ -6,10 +6,8 @@ use bumpalo::Bump;
 
 use crate::{
     error::Error,
-    fieldpath::{self, Segment},
-    ownership::{Set, Step},
-    schema::{List, Merge, Type},
-    tables::Go,
+    fieldpath::{self, Segment, Set, Step},
+    schema::{Go, List, Merge, Type},
     value::{Node, members},
 };
 

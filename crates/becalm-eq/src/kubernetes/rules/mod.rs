@@ -10,7 +10,7 @@ mod service;
 mod small_groups;
 
 use crate::{
-    tables::Go,
+    schema::Go,
     value::{Draft, Node},
 };
 
@@ -20,7 +20,7 @@ type Carry = for<'a> fn(&mut Draft<'a>, Node<'a>);
 pub(crate) struct Rule {
     /// Fields whose probed default holds only sometimes, and that `defaults` decides instead.
     pub(crate) computes: &'static [&'static str],
-    /// Runs once the struct's members are settled, and must leave them so.
+    /// Runs once the struct's members are normalised, and must leave them so.
     pub(crate) defaults: fn(&mut Draft<'_>),
     /// Fields that a default server drops, because their feature gate is off.
     pub(crate) gated: &'static [&'static str],

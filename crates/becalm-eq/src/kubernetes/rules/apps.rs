@@ -2,7 +2,7 @@
 
 use super::Rule;
 use crate::{
-    tables::Go,
+    schema::Go,
     value::{
         Draft,
         Node::{self, Int, Str},

@@ -5,8 +5,11 @@
 
 use bumpalo::{Bump, collections::Vec as ArenaVec};
 
-use super::{Set, Step};
-use crate::{schema::Type, value::Node};
+use crate::{
+    fieldpath::{Set, Step},
+    schema::Type,
+    value::Node,
+};
 
 /// `last` is what the manager owned; `owned` is what everyone owns after this apply.
 pub(crate) fn prune<'a>(
@@ -16,7 +19,7 @@ pub(crate) fn prune<'a>(
     last: Set<'a>,
     owned: Set<'a>,
 ) -> Node<'a> {
-    let paths = |value| with_named_parents(arena, Set::of(arena, value, ty), ty);
+    let paths = |value| with_named_parents(arena, super::claim::claim(arena, value, ty), ty);
     let (all, last) = (paths(merged), with_named_parents(arena, last, ty));
     let never_ours = paths(remove(arena, merged, ty, last));
     let wanted = Set::union(arena, [never_ours, with_named_parents(arena, owned, ty)].into_iter());

@@ -6,10 +6,12 @@ use bumpalo::Bump;
 use serde_json::Value;
 
 use crate::{
-    diff::{Change, ChangeKind, Texts},
-    fieldpath::FieldPath,
-    ownership::{Managers, Owners, OwnersBelow, Step},
-    redact::Secrecy,
+    fieldpath::{FieldPath, Step},
+    ownership::{Managers, Owners, OwnersBelow},
+    report::{
+        diff::{Change, ChangeKind, Texts},
+        redact::Secrecy,
+    },
     schema::{List, Type},
     value::{Node, members},
 };

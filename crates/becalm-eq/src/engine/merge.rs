@@ -5,14 +5,14 @@ use std::{cmp::Ordering, collections::BTreeMap};
 use bumpalo::{Bump, collections::Vec as ArenaVec};
 
 use crate::{
+    engine::normalise::Normaliser,
     schema::{List, Object, Type},
-    settle::Settler,
     value::{Entry, Node, order},
 };
 
 pub(crate) struct Merger<'s, 'a> {
     pub(crate) arena: &'a Bump,
-    pub(crate) settler: &'s mut Settler<'a>,
+    pub(crate) normaliser: &'s mut Normaliser<'a>,
 }
 
 impl<'a> Merger<'_, 'a> {
@@ -29,17 +29,17 @@ impl<'a> Merger<'_, 'a> {
             Type::List(list) if !is_whole && !live.items().is_empty() => {
                 self.list(live, desired, list)
             }
-            _ if live == desired || self.settles_to(desired, ty, live) => live,
+            _ if live == desired || self.normalises_to(desired, ty, live) => live,
             _ => desired,
         }
     }
 
     /// Seeing that here spares the later steps everything above the value. A zero is left to them,
     /// since its field may drop it.
-    fn settles_to(&mut self, desired: Node<'a>, ty: &'a Type, live: Node<'a>) -> bool {
+    fn normalises_to(&mut self, desired: Node<'a>, ty: &'a Type, live: Node<'a>) -> bool {
         !desired.is_zero()
             && !live.is_zero()
-            && self.settler.settle(desired, ty).is_ok_and(|settled| settled == live)
+            && self.normaliser.normalise(desired, ty).is_ok_and(|normalised| normalised == live)
     }
 
     fn object(&mut self, live: Node<'a>, desired: Node<'a>, object: &'a Object) -> Node<'a> {
@@ -85,8 +85,8 @@ impl<'a> Merger<'_, 'a> {
             }
             let order = interleave(&partners, &bases);
             arena.alloc_slice_fill_iter(order.into_iter().map(|source| match source {
-                Source::Live(index) => stored[index],
-                Source::Desired(index) => {
+                KnownFrom::Live(index) => stored[index],
+                KnownFrom::Desired(index) => {
                     merge_item(bases[index].unwrap_or(Node::Null), wanted[index])
                 }
             }))
@@ -113,7 +113,7 @@ fn seek<'a>(rest: &mut &'a [Entry<'a>], name: &str) -> Option<&'a Node<'a>> {
     }
 }
 
-enum Source {
+enum KnownFrom {
     Live(usize),
     Desired(usize),
 }
@@ -121,25 +121,25 @@ enum Source {
 /// The order of a merged list. Desired's items keep desired's order. An item that only live has
 /// comes out as soon as the walk through live reaches it, and that walk waits only at the item
 /// that desired will place next of those that both have.
-fn interleave(partners: &[Option<usize>], bases: &[Option<Node<'_>>]) -> Vec<Source> {
+fn interleave(partners: &[Option<usize>], bases: &[Option<Node<'_>>]) -> Vec<KnownFrom> {
     let mut shared = (0..bases.len()).filter(|&index| bases[index].is_some()).peekable();
     let mut order = Vec::with_capacity(partners.len() + bases.len());
     let mut placed = 0;
     for (index, partner) in partners.iter().enumerate() {
         match *partner {
-            None => order.push(Source::Live(index)),
+            None => order.push(KnownFrom::Live(index)),
             Some(partner) if shared.next_if_eq(&partner).is_some() => {
-                order.extend((placed..=partner).map(Source::Desired));
+                order.extend((placed..=partner).map(KnownFrom::Desired));
                 placed = partner + 1;
             }
             // A repeat of an item that is already placed lets one more new item through.
             Some(_) if shared.peek().is_none() && placed < bases.len() => {
-                order.push(Source::Desired(placed));
+                order.push(KnownFrom::Desired(placed));
                 placed += 1;
             }
             Some(_) => {}
         }
     }
-    order.extend((placed..bases.len()).map(Source::Desired));
+    order.extend((placed..bases.len()).map(KnownFrom::Desired));
     order
 }

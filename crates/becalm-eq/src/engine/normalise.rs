@@ -3,17 +3,15 @@
 use bumpalo::{Bump, collections::Vec as ArenaVec};
 
 use crate::{
-    rules::{self, Rule},
-    scalar,
-    schema::{Field, Fill, Object, Others, Type},
-    tables::Go,
+    kubernetes::rules::{self, Rule},
+    schema::{Field, Fill, Go, Object, Others, Type, scalar},
     value::{Draft, MAX_BYTES, Node, Origin, order},
 };
 
 /// A CRD's defaults, nested in each other, have outgrown the limit.
 pub(crate) struct Overgrown;
 
-pub(crate) struct Settler<'a> {
+pub(crate) struct Normaliser<'a> {
     arena: &'a Bump,
     live: Node<'a>,
     root: &'a Type,
@@ -23,7 +21,7 @@ pub(crate) struct Settler<'a> {
     gates: Vec<(Go, &'a str, bool)>,
 }
 
-impl<'a> Settler<'a> {
+impl<'a> Normaliser<'a> {
     pub(crate) fn new(arena: &'a Bump, live: Node<'a>, root: &'a Type) -> Self {
         Self { arena, live, root, prune_undeclared: false, gates: Vec::new() }
     }
@@ -38,26 +36,31 @@ impl<'a> Settler<'a> {
         self.gates.iter().filter(|(.., stays)| !stays).map(|(_, name, _)| *name)
     }
 
-    pub(crate) fn settle(&mut self, value: Node<'a>, ty: &'a Type) -> Result<Node<'a>, Overgrown> {
+    pub(crate) fn normalise(
+        &mut self,
+        value: Node<'a>,
+        ty: &'a Type,
+    ) -> Result<Node<'a>, Overgrown> {
         match (ty.of(value), value) {
             (_, Node::Null | Node::List(_, Origin::Stored) | Node::Map(_, Origin::Stored)) => {
                 Ok(value)
             }
             (inner, _) if ty.is_unchecked() => {
                 let outside = std::mem::replace(&mut self.prune_undeclared, true);
-                let settled = self.settle(value, inner);
+                let normalised = self.normalise(value, inner);
                 self.prune_undeclared = outside;
-                settled
+                normalised
             }
             (Type::Scalar(kind), _) => {
                 Ok(scalar::stored_form(self.arena, value, *kind).unwrap_or(value))
             }
             (Type::List(list), Node::List(items, _)) => {
-                let mut settled = ArenaVec::with_capacity_in(items.len(), self.arena);
+                let mut normalised = ArenaVec::with_capacity_in(items.len(), self.arena);
                 for &item in items {
-                    settled.push(self.place(Some(item), &list.item, true)?.unwrap_or(Node::Null));
+                    normalised
+                        .push(self.place(Some(item), &list.item, true)?.unwrap_or(Node::Null));
                 }
-                Ok(Node::list(settled.into_bump_slice()))
+                Ok(Node::list(normalised.into_bump_slice()))
             }
             (Type::Object(object), Node::Map(..)) => self.object(value, object),
             _ => Ok(value),
@@ -79,12 +82,12 @@ impl<'a> Settler<'a> {
                 None => return Ok(None),
             },
         };
-        self.settle(value, &field.ty).map(Some)
+        self.normalise(value, &field.ty).map(Some)
     }
 
     fn object(&mut self, value: Node<'a>, object: &'a Object) -> Result<Node<'a>, Overgrown> {
         let rule = object.go.map_or(Rule::NONE, rules::rule);
-        let mut settled = ArenaVec::with_capacity_in(value.entries().len() + 8, self.arena);
+        let mut normalised = ArenaVec::with_capacity_in(value.entries().len() + 8, self.arena);
         let mut entries = value.entries();
         let mut defaulted =
             object.fields.iter().filter(|field| !matches!(field.fill, Fill::Nothing)).peekable();
@@ -109,9 +112,9 @@ impl<'a> Settler<'a> {
                 (None, Others::Undeclared) if !self.prune_undeclared => given,
                 (None, _) => None,
             };
-            settled.extend(stored.map(|stored| (name, stored)));
+            normalised.extend(stored.map(|stored| (name, stored)));
         }
-        let mut draft = Draft { arena: self.arena, node: Node::map(settled.into_bump_slice()) };
+        let mut draft = Draft { arena: self.arena, node: Node::map(normalised.into_bump_slice()) };
         (rule.defaults)(&mut draft);
         for name in rule.gated {
             if self.is_shut_out(draft.node, object, name, &|value| value.member(name).is_some()) {

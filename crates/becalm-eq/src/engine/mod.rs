@@ -1,0 +1,10 @@
+//! Follows the server's steps through an apply or a replace.
+
+mod claim;
+pub(crate) mod ignore;
+mod merge;
+mod normalise;
+pub(crate) mod pair;
+mod predict;
+mod prune;
+mod validate;

@@ -1,0 +1,6 @@
+//! What is known of Kubernetes itself: its kinds, their defaults, and its feature gates.
+
+pub(crate) mod catalog;
+pub(crate) mod rules;
+#[rustfmt::skip]
+pub(crate) mod tables;

@@ -1,0 +1,5 @@
+//! Says how two values differ, without giving a Secret away.
+
+pub(crate) mod changes;
+pub(crate) mod diff;
+mod redact;
