@@ -45,4 +45,5 @@ pub fn setting(name: &str, default: u64) -> u64 {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/from-go.md")]
+#[doc = include_str!("../../docs/adopting.md")]
 struct Manual;

@@ -13,6 +13,7 @@ use crate::{
     children::{cache::Caches, families::Families},
     memory::Table,
     plan::wish::Settings,
+    run::discovery::Discovery,
     target::is_namespaced,
 };
 
@@ -54,6 +55,7 @@ pub struct Applier {
     pub(crate) caches: Arc<Caches>,
     pub(crate) families: Arc<Families>,
     stamps: bool,
+    discovery: Option<Arc<Discovery>>,
     #[cfg(feature = "events")]
     pub(crate) events: Option<Arc<crate::report::events::Events>>,
 }
@@ -73,6 +75,7 @@ impl Applier {
             caches: Arc::default(),
             families: Arc::default(),
             stamps: false,
+            discovery: None,
             #[cfg(feature = "events")]
             events: None,
         }
@@ -86,7 +89,31 @@ impl Applier {
     pub fn crd(mut self, crd: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
         let unusable = |source| Error::Compare { object: "by this CRD".into(), source };
         self.comparer = self.comparer.crd(crd).map_err(Box::new).map_err(unusable)?;
+        // What has been learned was added to the earlier comparer.
+        self.discovery = self.discovery.map(|_| Arc::default());
         Ok(self)
+    }
+
+    /// Compares as the server does: by its version, and by the schemas that it publishes. Custom
+    /// resources then need no [`crd`](Self::crd). Every authenticated user has the rights for this.
+    ///
+    /// An API version's schemas are fetched on first use. While applies are called, `/version` and the
+    /// index of schemas are read every 30 seconds, so an upgrade or a changed CRD needs no restart. If
+    /// they cannot be read, one warning says so, and the applier goes on with what it knows.
+    ///
+    /// A server does not tell its feature gates. So a field that a gate is taken to drop is tried by dry
+    /// run, less and less often, and is sent once the server keeps it.
+    ///
+    /// ```
+    /// use becalm_apply::{Applier, Conflicts};
+    ///
+    /// fn applier(client: kube::Client) -> Applier {
+    ///     Applier::new(client, "my-operator", Conflicts::Force).learn_from_server().stamp()
+    /// }
+    /// ```
+    pub fn learn_from_server(mut self) -> Self {
+        self.discovery = Some(Arc::default());
+        self
     }
 
     /// Stamps each object with a digest of desired, in the annotation `becalm.rs/stamp`, so that a new
@@ -158,12 +185,21 @@ impl Applier {
         self.observers.iter().for_each(|observer| observer.forgotten(target));
     }
 
-    pub(crate) async fn settings(&self, _target: &Target) -> Settings {
+    pub(crate) async fn settings(&self, target: &Target) -> Settings {
+        let (comparer, knowledge) = match &self.discovery {
+            Some(discovery) => {
+                let (comparer, edition) =
+                    discovery.comparer(&self.client, &self.comparer, target).await;
+                (comparer, Some(edition))
+            }
+            None => (self.comparer.clone(), None),
+        };
         Settings {
+            knowledge,
             stamps: self.stamps,
             manager: self.manager.clone(),
             conflicts: self.conflicts,
-            comparer: self.comparer.clone(),
+            comparer,
             hasher: self.memories.hasher.clone(),
             home_namespace: self.home_namespace.clone(),
         }

@@ -1,3 +1,15 @@
+// The first definition of a link counts, so in rustdoc these replace the README's links to files.
+//! [`Applied`]: crate::Applied
+//! [`Applier`]: crate::Applier
+//! [`Apply`]: crate::Apply
+//! [`Children`]: crate::Children
+//! [`Delete`]: crate::Delete
+//! [`Error`]: crate::Error
+//! [`Observation`]: crate::Observation
+//! [`Reconciled`]: crate::Reconciled
+//! [`Recreate`]: crate::Recreate
+//! [`WatchChildren`]: trait.WatchChildren.html
+//!
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

@@ -1,4 +1,4 @@
-//! `verdicts CASES [CRDS]`: compares many pairs of objects.
+//! `verdicts [--kubernetes VERSION] CASES [CRDS]`: compares many pairs of objects.
 //!
 //! Each line of CASES is `{"id", "manager", "desired", "live", "crd"}`, where `crd` is null or a key
 //! of the JSON object in CRDS. Each line of output is `{"id", "verdict", "changed"}`, with JSON
@@ -14,7 +14,7 @@ use std::{
     thread,
 };
 
-use becalm_eq::{Change, Comparer, Verdict};
+use becalm_eq::{Change, Comparer, Kubernetes, Verdict};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -38,15 +38,20 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<(), Failure> {
-    let cases = env::args().nth(1).ok_or("usage: verdicts CASES [CRDS]")?;
+    const USAGE: &str = "usage: verdicts [--kubernetes VERSION] CASES [CRDS]";
+    let (mut arguments, mut plain) = (env::args().skip(1).peekable(), Comparer::new());
+    if arguments.next_if_eq("--kubernetes").is_some() {
+        plain = plain.kubernetes(Kubernetes::from_git_version(&arguments.next().ok_or(USAGE)?)?);
+    }
+    let cases = arguments.next().ok_or(USAGE)?;
     let mut comparers = HashMap::new();
-    if let Some(path) = env::args().nth(2) {
+    if let Some(path) = arguments.next() {
         let text = fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?;
         let crds: HashMap<String, Value> =
             parse(&text).map_err(|error| format!("{path}: {error}"))?;
-        comparers.extend(crds.into_iter().map(|(name, crd)| (name, Comparer::new().crd(&crd))));
+        comparers.extend(crds.into_iter().map(|(name, crd)| (name, plain.clone().crd(&crd))));
     }
-    let plain = Ok(Comparer::new());
+    let plain = Ok(plain);
     let mut out = io::BufWriter::new(io::stdout().lock());
     for (line, number) in
         BufReader::new(File::open(&cases).map_err(|error| format!("{cases}: {error}"))?)

@@ -6,11 +6,11 @@ use serde_json::Value;
 use crate::{
     engine::{
         ignore::{Ignored, Keep},
-        pair::{Pair, Storage, capture_object, known_schema},
+        pair::{Pair, Storage, capture_object},
     },
     error::{Error, Side},
+    kubernetes::{catalog::Catalog, version::Kubernetes},
     report::diff::Diff,
-    schema::Crd,
     value::{Capture, Origin},
 };
 
@@ -28,7 +28,7 @@ use crate::{
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Comparer {
-    crds: Arc<Vec<Arc<Crd>>>,
+    catalog: Arc<Catalog>,
     ignored: Vec<Ignored>,
     ignore_extra_metadata: bool,
 }
@@ -45,10 +45,35 @@ impl Comparer {
     /// # Errors
     /// If the CRD has no usable schema.
     pub fn crd(mut self, crd: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
-        let crd = Crd::read(crd, &crate::kubernetes::tables::META_OBJECT_META)?;
-        let crds = Arc::make_mut(&mut self.crds);
-        crds.retain(|known| (&known.group, &known.kind) != (&crd.group, &crd.kind));
-        crds.push(Arc::new(crd));
+        Arc::make_mut(&mut self.catalog).add_crd(crd)?;
+        Ok(self)
+    }
+
+    /// Names the server's version and gates, in place of a default 1.34. See [`Kubernetes`].
+    pub fn kubernetes(mut self, kubernetes: Kubernetes) -> Self {
+        Arc::make_mut(&mut self.catalog).told = Some(kubernetes);
+        self
+    }
+
+    /// Learns the kinds of one of the server's OpenAPI v3 documents, in place of any earlier document
+    /// of that API version. A [CRD](Self::crd) tells more, and goes first.
+    ///
+    /// Custom resources are then known with their defaults. Other kinds and fields that the tables lack
+    /// merge exactly, but where the answer depends on a default of theirs, it is a doubt.
+    ///
+    /// ```
+    /// use becalm_eq::{Comparer, Error};
+    ///
+    /// /// `document` is the answer to `GET /openapi/v3/apis/example.com/v1`.
+    /// fn for_widgets(document: &serde_json::Value) -> Result<Comparer, Error> {
+    ///     Comparer::new().openapi(document)
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    /// If it is no such document, or is too large.
+    pub fn openapi(mut self, document: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
+        Arc::make_mut(&mut self.catalog).add_openapi(document)?;
         Ok(self)
     }
 
@@ -84,7 +109,7 @@ impl Comparer {
         live: &(impl Serialize + ?Sized),
         manager: &str,
     ) -> Result<Diff, Error> {
-        Pair::capture(&Storage::new(), &self.crds, desired, live, Origin::Stored)?
+        Pair::capture(&Storage::new(), &self.catalog, desired, live, Origin::Stored)?
             .apply(manager, &self.ignored)
     }
 
@@ -97,7 +122,7 @@ impl Comparer {
         desired: &(impl Serialize + ?Sized),
         live: &(impl Serialize + ?Sized),
     ) -> Result<Diff, Error> {
-        Pair::capture(&Storage::new(), &self.crds, desired, live, Origin::Fresh)?
+        Pair::capture(&Storage::new(), &self.catalog, desired, live, Origin::Fresh)?
             .replace(&self.ignored, self.ignore_extra_metadata)
     }
 
@@ -111,7 +136,7 @@ impl Comparer {
         desired: &(impl Serialize + ?Sized),
         live: &(impl Serialize + ?Sized),
     ) -> Result<Diff, Error> {
-        Pair::pod_templates(&Storage::new(), desired, live)?
+        Pair::pod_templates(&Storage::new(), &self.catalog, desired, live)?
             .replace(&self.ignored, self.ignore_extra_metadata)
     }
 
@@ -137,13 +162,12 @@ impl Comparer {
                 Side::Desired,
             )?;
             let kind = desired.at("kind").text();
-            if let Some((ty, ..)) = known_schema(&self.crds, desired.at("apiVersion").text(), kind)
-            {
-                self.ignored.iter().try_for_each(|path| path.check(ty, kind))?;
+            if let Some(known) = self.catalog.find(desired.at("apiVersion").text(), kind) {
+                self.ignored.iter().try_for_each(|path| path.check(known.ty, kind))?;
             }
             return Ok(desired.to_json());
         };
-        let pair = Pair::capture(&storage, &self.crds, desired, live, Origin::Stored)?;
+        let pair = Pair::capture(&storage, &self.catalog, desired, live, Origin::Stored)?;
         let keep = if pair.managers.is_empty() {
             // With the owners unknown, only sending the live values is sure to keep them.
             Keep::All
@@ -161,7 +185,8 @@ impl Comparer {
 impl fmt::Debug for Comparer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Comparer")
-            .field("crds", &self.crds.iter().map(|crd| &crd.kind).collect::<Vec<_>>())
+            .field("crds", &self.catalog.crds.iter().map(|crd| &crd.kind).collect::<Vec<_>>())
+            .field("kubernetes", self.catalog.kubernetes())
             .field("ignored", &self.ignored)
             .field("ignore_extra_metadata", &self.ignore_extra_metadata)
             .finish()

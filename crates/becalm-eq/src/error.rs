@@ -10,6 +10,8 @@ pub enum Side {
     Live,
     /// A CustomResourceDefinition.
     Crd,
+    /// An OpenAPI document.
+    OpenApi,
 }
 
 impl fmt::Display for Side {
@@ -18,6 +20,7 @@ impl fmt::Display for Side {
             Self::Desired => "the desired object",
             Self::Live => "the live object",
             Self::Crd => "the CRD",
+            Self::OpenApi => "the OpenAPI document",
         })
     }
 }
@@ -156,6 +159,20 @@ pub enum Error {
         path: String,
         /// What is wrong.
         reason: &'static str,
+    },
+    /// A document is not one of a server's OpenAPI v3 documents.
+    #[error("cannot use the OpenAPI document: {reason}")]
+    #[non_exhaustive]
+    InvalidOpenApi {
+        /// What is wrong.
+        reason: &'static str,
+    },
+    /// A text is not a version of Kubernetes.
+    #[error("{version:?} is not a Kubernetes version such as v1.34.3")]
+    #[non_exhaustive]
+    InvalidVersion {
+        /// The text as given.
+        version: String,
     },
     /// A path to ignore cannot be parsed.
     #[error("cannot parse the path {path:?}: {reason}")]

@@ -1,3 +1,11 @@
+// The first definition of a link counts, so in rustdoc these replace the README's links to files.
+//! [`Change`]: crate::Change
+//! [`Comparer`]: crate::Comparer
+//! [`Diff`]: crate::Diff
+//! [`Kubernetes`]: crate::Kubernetes
+//! [`equivalent`]: crate::equivalent()
+//! [`equivalent_pod_templates`]: crate::equivalent_pod_templates()
+//!
 #![doc = include_str!("../README.md")]
 
 mod comparer;
@@ -13,6 +21,7 @@ mod value;
 pub use comparer::Comparer;
 pub use error::{Error, Side};
 pub use fieldpath::FieldPath;
+pub use kubernetes::version::Kubernetes;
 pub use report::diff::{Change, ChangeKind, Diff, Doubt, Verdict};
 pub use schema::scalar::compare_quantities;
 use serde::Serialize;
@@ -21,6 +30,17 @@ use serde::Serialize;
 ///
 /// Each side may be a typed object, a `DynamicObject` or JSON. `live` must come from the server,
 /// with its managedFields. [`Comparer`] takes CRDs and paths to ignore.
+///
+/// ```
+/// use becalm_eq::{Verdict, compare};
+/// use serde_json::json;
+///
+/// let map = |value: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": value}});
+/// assert_eq!(compare(&map("2"), &map("1"), "my-operator")?.verdict(), Verdict::Drift);
+/// // Without managedFields, there is no telling what an apply would remove.
+/// assert_eq!(compare(&map("1"), &map("1"), "my-operator")?.verdict(), Verdict::Unknown);
+/// # Ok::<(), becalm_eq::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the input is bad; see [`Error`].
@@ -39,6 +59,15 @@ pub fn compare(
 /// has added to `live` is a difference, since a replace would remove it; see
 /// [`Comparer::ignore_extra_metadata`].
 ///
+/// ```
+/// use serde_json::json;
+///
+/// let secret = json!({"apiVersion": "v1", "kind": "Secret"});
+/// let stored = json!({"apiVersion": "v1", "kind": "Secret", "type": "Opaque"});
+/// assert!(!becalm_eq::equivalent(&secret, &stored)?.needs_apply());
+/// # Ok::<(), becalm_eq::Error>(())
+/// ```
+///
 /// # Errors
 /// If the input is bad; see [`Error`].
 pub fn equivalent(
@@ -49,6 +78,14 @@ pub fn equivalent(
 }
 
 /// [`equivalent`] for two bare `PodTemplateSpec`s: would swapping them roll the pods?
+///
+/// ```
+/// use serde_json::json;
+///
+/// let (desired, live) = (json!({"spec": {}}), json!({"spec": {"dnsPolicy": "ClusterFirst"}}));
+/// assert!(!becalm_eq::equivalent_pod_templates(&desired, &live)?.needs_apply());
+/// # Ok::<(), becalm_eq::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the input is bad; see [`Error`].

@@ -207,6 +207,12 @@ impl fmt::Display for Request {
 }
 
 /// Requests in order of arrival. Each filter narrows the list; it prints one request a line.
+///
+/// ```
+/// fn deleted_secrets(requests: &becalm_testenv::Requests) -> usize {
+///     requests.user("my-operator").writes().verb("delete").resource("secrets").len()
+/// }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Requests(Vec<Request>);

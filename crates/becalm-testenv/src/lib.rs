@@ -1,3 +1,11 @@
+// The first definition of a link counts, so in rustdoc these replace the README's links to files.
+//! [`Builder`]: crate::Builder
+//! [`Kubelet`]: crate::Kubelet
+//! [`Requests`]: crate::Requests
+//! [`TestServer`]: crate::TestServer
+//! [`User`]: crate::User
+//! [`Wait`]: crate::Wait
+//!
 #![doc = include_str!("../README.md")]
 
 mod audit;

@@ -37,6 +37,7 @@ pub(crate) struct Plane {
     /// A panic leaves it sound: a process is either in its list or has ended.
     folder: AssertUnwindSafe<Mutex<Folder>>,
     collector: Option<Launch>,
+    api_server: Launch,
 }
 
 impl Plane {
@@ -71,7 +72,7 @@ impl Plane {
         let api_server = launch(options, Program::ApiServer, api_server).await?;
         let role = api_server.role;
         folder.spawn(etcd)?;
-        folder.spawn(api_server)?;
+        folder.spawn(api_server.clone())?;
         let (admin, version) = wait_for(&mut folder, role, || probe::api_server(&endpoint)).await?;
 
         // Each with its user, and a resource whose watch shows that it is up.
@@ -107,7 +108,16 @@ impl Plane {
         }
         let (options, folder) = (options.clone(), AssertUnwindSafe(Mutex::new(folder)));
         let minor_version = minor_in(&version).unwrap_or_default();
-        Ok(Self { options, endpoint, admin, version, minor_version, folder, collector })
+        Ok(Self { options, endpoint, admin, version, minor_version, folder, collector, api_server })
+    }
+
+    pub(crate) async fn restart_api_server(&self, more_flags: Vec<String>) -> Result<(), Error> {
+        let (mut folder, mut launch) = (self.folder.lock().await, self.api_server.clone());
+        launch.flags.extend(more_flags);
+        folder.spawn(launch)?;
+        wait_for(&mut folder, self.api_server.role, || probe::api_server(&self.endpoint))
+            .await
+            .map(drop)
     }
 
     /// Makes the garbage collector, if there is one, discover a new resource now.

@@ -152,6 +152,23 @@ impl TestServer {
     pub fn audit(&self) -> Audit {
         self.plane.admin.audit()
     }
+
+    /// Restarts kube-apiserver with its first flags and these. Its data and its clients stay good.
+    ///
+    /// ```no_run
+    /// # async fn example(server: becalm_testenv::TestServer) -> Result<(), becalm_testenv::Error> {
+    /// server.restart_with(["--feature-gates=ImageVolume=true"]).await
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    /// If it does not come up again.
+    pub async fn restart_with(
+        &self,
+        flags: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<(), Error> {
+        self.plane.restart_api_server(flags.into_iter().map(Into::into).collect()).await
+    }
 }
 
 async fn served(client: &Client, crd: &CustomResourceDefinition) -> Result<(), crate::Cause> {

@@ -62,6 +62,14 @@ impl Endpoint {
 
 /// Someone who sends requests. The audit log tells users apart, so tests that share a server
 /// should each have their own.
+///
+/// ```
+/// async fn start_operator(server: &becalm_testenv::TestServer) -> Result<(), Box<dyn std::error::Error>> {
+///     let account = server.user("system:serviceaccount:default:my-operator").await?;
+///     std::process::Command::new("my-operator").env("KUBECONFIG", account.kubeconfig()).status()?;
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone)]
 pub struct User {
     name: String,

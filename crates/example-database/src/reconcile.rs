@@ -22,7 +22,8 @@ pub struct Operator(Client, Applier, Retry);
 /// A controller with a cache for each kind of child, and what to run it with.
 pub fn controller(client: Client) -> (Controller<Database>, Arc<Operator>) {
     let applier = Applier::new(client.clone(), "example-database", Conflicts::Force);
-    let (applier, monitors) = (applier.stamp().with_events(), objects::monitors());
+    let (applier, monitors) =
+        (applier.learn_from_server().stamp().with_events(), objects::monitors());
     let controller = Controller::new(Api::all(client.clone()), Default::default())
         .children(&applier, Api::<core::Secret>::all(client.clone()))
         .children(&applier, Api::<core::ConfigMap>::all(client.clone()))

@@ -29,7 +29,7 @@ pub(crate) async fn run(client: Client, metrics: Metrics) {
     let (priority_classes, priority_class_changes) = watch(&client);
     let (policies, policy_changes) = watch(&client);
     let (cron_jobs, cron_job_changes) = watch(&client);
-    let applier = Applier::new(client.clone(), MANAGER, Conflicts::Force);
+    let applier = Applier::new(client.clone(), MANAGER, Conflicts::Force).learn_from_server();
     let cx = Arc::new(Context {
         applier: applier.observer(metrics).observer(log_change).with_events(),
         retry: Retry::new().manager(MANAGER),

@@ -39,7 +39,7 @@ fn hold_server(arguments: &[&str]) -> (Child, PathBuf) {
 }
 
 #[tokio::test]
-async fn harness_leak() {
+async fn a_killed_test_leaves_nothing_behind() {
     for ending in ["return", "panic", "kill", "kill the group"] {
         let (mut child, folder) = hold_server(&[]);
         let running = processes_in(&folder).concat();
@@ -156,7 +156,7 @@ async fn supplied_binaries_that_make_no_control_plane_are_named() {
 }
 
 #[tokio::test]
-async fn harness_half_start() {
+async fn a_start_that_fails_halfway_cleans_up() {
     let binaries = tempfile::tempdir().unwrap();
     let fake = binaries.path().join("kube-apiserver");
     fs::write(&fake, "#!/bin/sh\nsleep 0.5\necho \"$3\"\necho 'out of pigeons' >&2\nexit 3\n")
@@ -198,7 +198,7 @@ async fn dropping_stops_it_despite_an_open_watch() {
 }
 
 #[tokio::test]
-async fn harness_namespace() {
+async fn a_test_gets_a_namespace_of_its_own() {
     let server = server().await;
     let first = server.namespace().await.unwrap();
     Api::<Namespace>::all(server.client()).delete(&first, &Default::default()).await.unwrap();
@@ -210,7 +210,7 @@ async fn harness_namespace() {
 }
 
 #[tokio::test]
-async fn harness_crd() {
+async fn an_installed_crd_is_usable_at_once() {
     let server = server().await;
     for number in 0..5 {
         let crd = yaml(&format!(

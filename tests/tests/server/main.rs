@@ -106,3 +106,19 @@ async fn log_of(code: impl Future<Output = ()>) -> String {
     code.await;
     std::fs::read_to_string(file.path()).unwrap()
 }
+
+/// A comparer that has been told a server's version, and has the schemas of its built-in kinds.
+async fn exact_comparer(server: &TestServer) -> becalm_eq::Comparer {
+    let cluster = becalm_tests::Cluster::new(server.client());
+    let kubernetes = becalm_eq::Kubernetes::from_git_version(server.version()).unwrap();
+    let mut comparer = becalm_eq::Comparer::new().kubernetes(kubernetes);
+    let index = cluster.get_path("/openapi/v3").await.unwrap();
+    for path in index["paths"].as_object().unwrap().keys().filter(|path| path.contains("/v")) {
+        if path.starts_with("api") && !path.contains(".example") {
+            comparer = comparer
+                .openapi(&cluster.get_path(&format!("/openapi/v3/{path}")).await.unwrap())
+                .unwrap();
+        }
+    }
+    comparer
+}

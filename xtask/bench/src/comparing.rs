@@ -40,6 +40,24 @@ pub(crate) async fn deployment(server: &TestServer, report: &mut Report) -> Resu
     let measured = format!("{times}; {sizes}");
     report.add(Row::keyed("compare_vs_to_value", figure, Target::AtMost(0.5), measured));
 
+    let bare = k8s_openapi::api::apps::v1::Deployment { status: None, ..live.clone() };
+    let (figure, times) = ratio(timing::both(
+        || compare(&desired, &bare, MANAGER),
+        || plainly_equal(&desired, &bare),
+    ));
+    report.add(Row::keyed("compare_vs_to_value_no_status", figure, Target::None, times));
+
+    let mut learned = Comparer::new();
+    for path in ["api/v1", "apis/apps/v1"] {
+        let request = http::Request::get(format!("/openapi/v3/{path}")).body(Vec::new())?;
+        learned = learned.openapi(&server.client().request::<serde_json::Value>(request).await?)?;
+    }
+    let (figure, times) = ratio(timing::both(
+        || learned.compare(&desired, &live, MANAGER),
+        || plainly_equal(&desired, &live),
+    ));
+    report.add(Row::keyed("learned_vs_to_value", figure, Target::AtMost(0.5), times));
+
     let (params, patch) = (objects::apply_params().dry_run(), Patch::Apply(&desired));
     let dry_run =
         timing::request(DRY_RUNS, async |_| Ok(api.patch("shop", &params, &patch).await?)).await?;

@@ -38,17 +38,21 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
         growth("map keys", async |size| map_keys(&client, size).await, report).await?,
         growth("managers", async |size| managers(&client, size).await, report).await?,
     ];
-    let worst = worst.into_iter().fold(0.0, f64::max);
-    let measured = "the worst `compare` below".into();
-    report.add(Row::keyed("growth_10x", worst, Target::AtMost(15.0), measured));
+    let most = |figure: fn([f64; 2]) -> f64| worst.into_iter().map(figure).fold(0.0, f64::max);
+    let (plain, relative) =
+        (most(|[compare, _]| compare), most(|[compare, visit]| compare / visit));
+    report.add(Row::keyed("growth_10x", plain, Target::None, "the worst `compare` below".into()));
+    let measured = "the worst below, over only visiting the same input".into();
+    report.add(Row::keyed("growth_vs_visiting", relative, Target::AtMost(1.25), measured));
     Ok(())
 }
 
+/// The worse growth of `compare`, and that of only visiting.
 async fn growth<K: Clone + Serialize>(
     what: &str,
     make: impl AsyncFn(usize) -> Result<Case<K>>,
     report: &mut Report,
-) -> Result<f64> {
+) -> Result<[f64; 2]> {
     // Both are clones, so that both lie in memory in the same way.
     let (large, small) = (make(LARGE).await?.clone(), vec![make(SMALL).await?; LARGE / SMALL]);
     let same = |case: &Case<K>| compare(&case.same, &case.live, MANAGER);
@@ -65,8 +69,7 @@ async fn growth<K: Clone + Serialize>(
     };
     let unchanged = row("unchanged", time(same, &large, &small));
     let all_changed = row("all changed", time(changed, &large, &small));
-    row("only visited", time(visit, &large, &small));
-    Ok(unchanged.max(all_changed))
+    Ok([unchanged.max(all_changed), row("only visited", time(visit, &large, &small))])
 }
 
 /// Against one small case, which is the figure. Then against ten in turn, which are as much memory

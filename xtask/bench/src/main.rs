@@ -7,6 +7,7 @@ mod growth;
 mod objects;
 mod report;
 mod resync;
+mod sets;
 mod timing;
 
 use std::{env, time::Instant};
@@ -37,6 +38,9 @@ async fn main() -> Result<()> {
     eprintln!("Creating {} Deployments, which takes a minute or two...", resync::OBJECTS);
     resync::measure(&server, &mut report).await?;
     report.add(start);
+    drop(server);
+    eprintln!("Creating the children of many parents, which takes a few minutes...");
+    sets::measure(&mut report).await?;
 
     if env::args().any(|argument| argument == "--json") {
         println!("{}", report.to_json());

@@ -8,6 +8,7 @@ use serde_json::Value;
 pub(crate) enum Target {
     AtMost(f64),
     AtLeast(f64),
+    None,
 }
 
 pub(crate) struct Row {
@@ -46,11 +47,12 @@ impl fmt::Display for Report {
         writeln!(f, "|{:-<26}|{:->8}|{:-<22}|---|", "", ":", "")?;
         for Row { name, measured, figure } in &self.0 {
             let Some((figure, target)) = *figure else { continue };
-            let (target, is_met) = match target {
-                Target::AtMost(most) => (format!("at most {most}"), figure <= most),
-                Target::AtLeast(least) => (format!("at least {least}"), figure >= least),
+            let verdict = |is_met: bool| if is_met { "met" } else { "MISSED" };
+            let target = match target {
+                Target::AtMost(most) => format!("at most {most}: {}", verdict(figure <= most)),
+                Target::AtLeast(least) => format!("at least {least}: {}", verdict(figure >= least)),
+                Target::None => String::new(),
             };
-            let target = format!("{target}: {}", if is_met { "met" } else { "MISSED" });
             writeln!(f, "| {name:24} | {:>6} | {target:20} | {measured} |", number(figure))?;
         }
         writeln!(f, "\n| {:42} | Measured |\n|{:-<44}|---|", "Also", "")?;

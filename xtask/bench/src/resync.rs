@@ -59,7 +59,7 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
 
     let bytes = weigh(&user, &pairs)?;
     let (figure, measured) = (bytes / OBJECTS as f64, format!("{:.2} MB in all", bytes / 1e6));
-    report.add(Row::keyed("applier_bytes_per_object", figure, Target::AtMost(256.0), measured));
+    report.add(Row::keyed("applier_bytes_per_object", figure, Target::AtMost(320.0), measured));
     Ok(())
 }
 

@@ -128,3 +128,12 @@ pub(crate) fn is_never_admissions(target: &Target, change: &Change) -> bool {
         && change.kind() == ChangeKind::Added
         && change.field_path().is_within(&labels)
 }
+
+/// The paths of the table that an update of this object can change after all.
+pub(crate) fn usually_mutable(target: &Target, desired: &serde_json::Value) -> Vec<FieldPath> {
+    parse(match (target.group(), target.kind()) {
+        ("", "ConfigMap" | "Secret") if desired["immutable"] != true => &["binaryData", "data"],
+        ("", "PersistentVolumeClaim") => &["spec.resources"],
+        _ => &[],
+    })
+}

@@ -43,3 +43,10 @@ pub(crate) fn has_dictated_name(target: &Target) -> bool {
             | ("networking.k8s.io", "IPAddress")
     )
 }
+
+/// Whether the API version is a stable one of a group that neither a CRD nor another server can have.
+pub(crate) fn is_in_a_stable_core_group(target: &Target) -> bool {
+    let is_reserved =
+        !target.group().contains('.') || target.group() == "rbac.authorization.k8s.io";
+    is_reserved && !target.resource.version.contains(['a', 'b'])
+}

@@ -37,7 +37,12 @@ fn immutable_paths(wish: &Wish) -> Vec<FieldPath> {
 
 /// Whether a change is to a field that is known to be immutable.
 pub(super) fn is_immutable(wish: &Wish) -> impl Fn(&Change) -> bool {
-    let (paths, mutable) = (immutable_paths(wish), immutable::mutable_paths(&wish.target));
+    let mutable = [
+        immutable::mutable_paths(&wish.target),
+        immutable::usually_mutable(&wish.target, &wish.desired),
+    ]
+    .concat();
+    let paths = immutable_paths(wish);
     move |change| {
         let is_within = |ancestor: &FieldPath| change.field_path().is_within(ancestor);
         paths.iter().any(is_within) && !mutable.iter().any(is_within)

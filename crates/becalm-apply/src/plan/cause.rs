@@ -1,6 +1,6 @@
 //! What a write changed, and whose doing it was that it had to.
 
-use becalm_eq::{Change, Diff};
+use becalm_eq::{Change, Diff, Kubernetes};
 use serde_json::Value;
 
 use super::{Facts, Wish, facts::Live, judge, ownership};
@@ -23,7 +23,7 @@ pub(super) fn effect(
     }
     let [mut before, mut after] = [before.clone(), after.clone()];
     [&mut before, &mut after].into_iter().for_each(stamp::remove);
-    let Ok(actual) = wish.plain_comparer.equivalent(&after, &before) else {
+    let Ok(actual) = difference(wish, &before, &after) else {
         return Some(predicted.clone());
     };
     let has_changes = |diff: &Diff| !diff.changes().is_empty();
@@ -36,6 +36,17 @@ pub(super) fn effect(
     } else {
         actual.needs_apply().then_some(actual)
     }
+}
+
+/// The server has stored both, so any gate that their difference depends on is on.
+fn difference(wish: &Wish, before: &Value, after: &Value) -> Result<Diff, becalm_eq::Error> {
+    let diff = wish.plain_comparer.equivalent(after, before)?;
+    if diff.closed_gates().is_empty() {
+        return Ok(diff);
+    }
+    let open =
+        diff.closed_gates().iter().fold(Kubernetes::default(), |it, gate| it.gate(gate, true));
+    wish.plain_comparer.clone().kubernetes(open).equivalent(after, before)
 }
 
 /// `live` with the owners that its fields had before this call took any.
@@ -65,7 +76,9 @@ pub(super) fn of_change(
     let is_outside = match memory.seen {
         None => facts.was_ours == Some(true) && rival.is_some(),
         Some(seen) => {
-            let wants_the_same = seen.desired == wish.digest;
+            // A write that was not predicted follows a gate that has opened, which is nobody's edit.
+            let wants_the_same = seen.desired == wish.digest
+                && (before.diff.needs_apply() || before.diff.closed_gates().is_empty());
             seen.uid != wish.hash(&before.metadata().uid)
                 || seen.claim != judge::claim(wish, before.metadata())
                 || (wants_the_same && (seen.standing == Standing::Agreed || rival.is_some()))

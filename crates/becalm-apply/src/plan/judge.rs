@@ -61,8 +61,7 @@ fn is_check_due(facts: &Facts, memory: &Memory) -> bool {
 
 fn as_before(wish: &Wish, facts: &Facts, memory: &Memory, live: &ObjectMeta) -> Option<Ending> {
     let seen = seen(wish, memory, live)?;
-    let is_same =
-        seen.standing != Standing::Unfinished && seen.version == wish.hash(&live.resource_version);
+    let is_same = seen.standing != Standing::Unfinished && seen.version == wish.version_hash(live);
     (is_same && !is_check_due(facts, memory)).then_some(Ending::AsBefore)
 }
 
@@ -81,7 +80,19 @@ pub(super) fn need(
     }
     let is_stamp_due = stamping::is_due(wish, metadata, diff);
     if !diff.needs_apply() && !is_stamp_due {
-        return Need::Nothing(Ending::Stands(Standing::Agreed, Recheck::Never));
+        // A gate may be on though it is off by default, or be turned on later.
+        let recheck = if wish.knowledge.is_none() || diff.closed_gates().is_empty() {
+            Recheck::Never
+        } else if facts.applies > 0 {
+            Recheck::Soon
+        } else if seen(wish, memory, metadata).and(memory.check()).is_some()
+            && !is_check_due(facts, memory)
+        {
+            Recheck::Keep
+        } else {
+            return Need::Check;
+        };
+        return Need::Nothing(Ending::Stands(Standing::Agreed, recheck));
     }
     if facts.applies > 0 {
         // Emptying a custom resource's keyed list takes two applies. What differs after that stays.
@@ -133,6 +144,9 @@ pub(super) fn unfinished(live: &Live) -> Done {
 
 /// The standing of an object that further applies would not improve.
 pub(super) fn standing(wish: &Wish, live: &dyn Object, remaining: &Diff) -> Standing {
+    if !remaining.needs_apply() {
+        return Standing::Agreed;
+    }
     // Other people's fields are left out where the diff tells all. A webhook that stamps each
     // write would otherwise answer each of theirs, and they ours.
     let tells_all = remaining.doubts().is_empty() && !wish.target.is_secret();

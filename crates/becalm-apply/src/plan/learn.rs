@@ -78,9 +78,13 @@ pub(crate) fn learn(
         (Request::Read { .. }, Err(kube::Error::Api(status))) if refusal::is_gone(&status) => {
             state.read(None)
         }
-        (Request::Ask(question), Ok(found)) => Ok(state.facts.answers.push((question, Ok(found)))),
+        (Request::Ask(question), Ok(found)) => {
+            state.facts.answers.push((question, Ok(found)));
+            Ok(())
+        }
         (Request::Ask(question), Err(kube::Error::Api(status))) => {
-            Ok(state.facts.answers.push((question, Err(status))))
+            state.facts.answers.push((question, Err(status)));
+            Ok(())
         }
         (Request::Read { .. } | Request::Ask(_), Err(error)) => {
             Err(wish.target.request_error(error))
@@ -88,7 +92,10 @@ pub(crate) fn learn(
         (Request::Create(_), Ok(raw)) => state.created(raw),
         (Request::Apply { body, pinned }, Ok(raw)) => state.applied(&body, pinned, raw),
         (Request::EditManagers(_), Ok(raw)) => state.edited_managers(raw),
-        (Request::Delete { .. }, Ok(_)) => Ok(state.deleted()),
+        (Request::Delete { .. }, Ok(_)) => {
+            state.deleted();
+            Ok(())
+        }
         (request, Err(error)) => state.failed(request, error, answer.was_resent),
     }
 }
@@ -121,7 +128,7 @@ pub(crate) fn conclude(
 }
 
 fn remember(wish: &Wish, memory: &mut Memory, live: &ObjectMeta, desired: u64, standing: Standing) {
-    let (uid, version) = (wish.hash(&live.uid), wish.hash(&live.resource_version));
+    let (uid, version) = (wish.hash(&live.uid), wish.version_hash(live));
     memory.seen = Some(Seen { uid, version, desired, claim: judge::claim(wish, live), standing });
     memory.should_exist = true;
     memory.owner = ownership::owner_hash(wish);
@@ -173,7 +180,10 @@ impl State<'_> {
         }
         let error = facts.suspended_error.take();
         match memory.unconfirmed().map(|write| write.fate(wish, facts.live.as_ref())) {
-            Some(Fate::Landed(change)) => return Ok(self.landed_unanswered(change)),
+            Some(Fate::Landed(change)) => {
+                self.landed_unanswered(change);
+                return Ok(());
+            }
             Some(Fate::Lost) => drop(memory.take_unconfirmed()),
             Some(Fate::Open) | None => {}
         }
@@ -367,7 +377,8 @@ impl State<'_> {
         match (request, error) {
             (Request::Apply { body, .. }, kube::Error::Api(status)) => {
                 self.facts.live.iter().for_each(|live| self.memory.heard(live.metadata()));
-                Ok(self.facts.refusals.push((body, status)))
+                self.facts.refusals.push((body, status));
+                Ok(())
             }
             (_, kube::Error::Api(status)) => Err(refusal::into_error(&status, &self.wish.target)),
             (_, error) => Err(self.wish.target.request_error(error)),

@@ -45,12 +45,18 @@ pub(super) fn clear(wish: &Wish, facts: &Facts, live: &Live, status: &Status) ->
         causes.map(|cause| refusal::field_of(cause).unwrap_or_default()).collect();
     let trials = Trials { facts, live, predicted: predicted(live) };
     let candidates = candidates(wish, live, &trials.predicted);
-    if places.is_empty() || candidates.is_empty() {
+    let is_blamed = |path: &&FieldPath| places.iter().any(|place| place.overlaps(path));
+    let removals = live.diff.changes().iter().filter(|change| change.kind() == ChangeKind::Removed);
+    let removals: Vec<FieldPath> =
+        removals.map(|change| change.field_path()).filter(is_blamed).cloned().collect();
+    if places.is_empty() || (candidates.is_empty() && removals.is_empty()) {
         return Ok(true);
     }
-    // If the prediction passes as it is, it does not show what the server objects to.
-    if trials.pass_without(&[])? != Some(false) {
-        return Ok(false);
+    match trials.pass_without(&[])? {
+        Some(false) => {}
+        // The prediction passes, so this server merges otherwise, and keeps what was to be removed.
+        Some(true) => return managers::take(wish, live, &removals, wish.conflicts).map(|()| false),
+        None => return Ok(false),
     }
     let mut tried = 0;
     while !places.is_empty() {

@@ -17,6 +17,9 @@ use crate::{
     refusal,
 };
 
+/// A refusal with more causes is passed on as it is, since each is held against every change.
+const MOST_CAUSES: usize = 64;
+
 /// An apply that is being tried.
 pub(super) struct Attempt {
     pub(super) body: Value,
@@ -39,7 +42,7 @@ pub(super) fn remedy(
         let has_moved = edit.move_version(retired, &wish.target.resource.api_version);
         return Err(if has_moved { managers::send(edit) } else { as_it_is() });
     }
-    if !status.is_invalid() {
+    if !status.is_invalid() || refusal::causes(status).count() > MOST_CAUSES {
         return Err(as_it_is());
     }
     if omit_refused_empties(status, live, &mut attempt.body) {

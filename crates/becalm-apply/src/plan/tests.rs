@@ -68,6 +68,7 @@ impl Bench {
             hasher: self.hasher.clone(),
             home_namespace: "n".into(),
             stamps: false,
+            knowledge: None,
         };
         let wish =
             Wish::new(settings, target, Ok(desired(value)), options).map_err(|it| it.1).unwrap();

@@ -22,6 +22,7 @@ pub(super) enum Write {
     Delete { metadata: ObjectMeta, fields: Vec<String> },
 }
 
+#[allow(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
 pub(super) enum Fate {
     /// With what the observers are to hear, if it changed any content.
     Landed(Option<Observation>),

@@ -88,6 +88,22 @@ fn check(
     admission::pin_known(wish, memory, live, attempt);
     let unchanged = Some(recheck(live, &attempt.pinned, Recheck::Later));
     let try_apply = |round: u8| facts.ask(Question::TryApply { body: attempt.body.clone(), round });
+    if !live.diff.needs_apply() {
+        let closed_gates = |would_be: &Value| {
+            Some(
+                wish.comparer
+                    .compare(&wish.desired, would_be, &wish.manager)
+                    .ok()?
+                    .closed_gates()
+                    .len(),
+            )
+        };
+        let has_opened = try_apply(0)?
+            .ok()
+            .and_then(closed_gates)
+            .is_some_and(|count| count < live.diff.closed_gates().len());
+        return Ok((!has_opened).then_some(Recheck::Later));
+    }
     let first = match try_apply(0)? {
         Ok(first) => first,
         // The real apply is refused alike, and the caller is told why.

@@ -8,7 +8,7 @@ use std::{
 
 use becalm_eq::{Comparer, Diff, FieldPath};
 use foldhash::quality::RandomState;
-use kube::Resource;
+use kube::{Resource, core::ObjectMeta};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -52,6 +52,8 @@ pub(crate) struct Options {
 
 /// What all calls of one applier have in common.
 pub(crate) struct Settings {
+    /// Changes whenever more is learned from the server. `None` if nothing ever is.
+    pub(crate) knowledge: Option<u64>,
     pub(crate) manager: Arc<str>,
     pub(crate) conflicts: Conflicts,
     pub(crate) comparer: Comparer,
@@ -80,6 +82,7 @@ pub(crate) struct Wish {
     pub(super) filled: Vec<FieldPath>,
     pub(super) stamps: bool,
     pub(super) subject: OnceLock<Subject>,
+    pub(super) knowledge: Option<u64>,
     hasher: RandomState,
 }
 
@@ -120,7 +123,8 @@ impl Wish {
         desired: Result<Value, Error>,
         options: Options,
     ) -> Result<Self, Box<(Target, Error)>> {
-        let Settings { manager, conflicts, comparer, hasher, home_namespace, stamps } = settings;
+        let Settings { manager, conflicts, comparer, hasher, home_namespace, stamps, knowledge } =
+            settings;
         let mut wish = Self {
             target,
             desired: Value::Null,
@@ -136,6 +140,7 @@ impl Wish {
             filled: Vec::new(),
             stamps,
             subject: OnceLock::new(),
+            knowledge,
             hasher,
         };
         match desired.and_then(|desired| wish.complete(desired)) {
@@ -220,6 +225,11 @@ impl Wish {
     pub(super) fn body(&self, live: Option<&Value>) -> Result<Value, Error> {
         let body = self.comparer.to_apply(&self.desired, live, &self.manager);
         body.map_err(|error| self.target.compare_error(error))
+    }
+
+    /// A version that was judged by other schemas counts as another.
+    pub(super) fn version_hash(&self, live: &ObjectMeta) -> u64 {
+        self.hash((&live.resource_version, self.knowledge))
     }
 
     pub(super) fn hash(&self, value: impl Hash) -> u64 {

@@ -17,6 +17,16 @@ pub enum Cause {
 }
 
 /// What one call did.
+///
+/// ```
+/// use becalm_apply::{Cause, Observation};
+///
+/// fn log_repairs(seen: &Observation) {
+///     if let Some(Cause::Outside { .. }) = seen.cause() {
+///         println!("repaired {}: {}", seen.target(), seen.outcome());
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Observation {
     pub(crate) target: Target,

@@ -1,5 +1,6 @@
 //! The one loop: it sends what the planner asks for, and tells it the answer. It decides nothing.
 
+pub(crate) mod discovery;
 pub(crate) mod side;
 pub(crate) mod wire;
 

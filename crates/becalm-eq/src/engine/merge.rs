@@ -84,9 +84,9 @@ impl<'a> Merger<'_, 'a> {
                 }
             }
             let order = interleave(&partners, &bases);
-            arena.alloc_slice_fill_iter(order.into_iter().map(|source| match source {
-                KnownFrom::Live(index) => stored[index],
-                KnownFrom::Desired(index) => {
+            arena.alloc_slice_fill_iter(order.into_iter().map(|item| match item {
+                ItemOf::Live(index) => stored[index],
+                ItemOf::Desired(index) => {
                     merge_item(bases[index].unwrap_or(Node::Null), wanted[index])
                 }
             }))
@@ -113,7 +113,8 @@ fn seek<'a>(rest: &mut &'a [Entry<'a>], name: &str) -> Option<&'a Node<'a>> {
     }
 }
 
-enum KnownFrom {
+/// An item, by its side and its position there.
+enum ItemOf {
     Live(usize),
     Desired(usize),
 }
@@ -121,25 +122,25 @@ enum KnownFrom {
 /// The order of a merged list. Desired's items keep desired's order. An item that only live has
 /// comes out as soon as the walk through live reaches it, and that walk waits only at the item
 /// that desired will place next of those that both have.
-fn interleave(partners: &[Option<usize>], bases: &[Option<Node<'_>>]) -> Vec<KnownFrom> {
+fn interleave(partners: &[Option<usize>], bases: &[Option<Node<'_>>]) -> Vec<ItemOf> {
     let mut shared = (0..bases.len()).filter(|&index| bases[index].is_some()).peekable();
     let mut order = Vec::with_capacity(partners.len() + bases.len());
     let mut placed = 0;
     for (index, partner) in partners.iter().enumerate() {
         match *partner {
-            None => order.push(KnownFrom::Live(index)),
+            None => order.push(ItemOf::Live(index)),
             Some(partner) if shared.next_if_eq(&partner).is_some() => {
-                order.extend((placed..=partner).map(KnownFrom::Desired));
+                order.extend((placed..=partner).map(ItemOf::Desired));
                 placed = partner + 1;
             }
             // A repeat of an item that is already placed lets one more new item through.
             Some(_) if shared.peek().is_none() && placed < bases.len() => {
-                order.push(KnownFrom::Desired(placed));
+                order.push(ItemOf::Desired(placed));
                 placed += 1;
             }
             Some(_) => {}
         }
     }
-    order.extend((placed..bases.len()).map(KnownFrom::Desired));
+    order.extend((placed..bases.len()).map(ItemOf::Desired));
     order
 }

@@ -1,6 +1,7 @@
 //! Follows the server's steps through an apply or a replace.
 
 mod claim;
+mod doubts;
 pub(crate) mod ignore;
 mod merge;
 mod normalise;

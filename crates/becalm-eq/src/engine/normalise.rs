@@ -3,7 +3,11 @@
 use bumpalo::{Bump, collections::Vec as ArenaVec};
 
 use crate::{
-    kubernetes::rules::{self, Rule},
+    kubernetes::{
+        gates::{self, Feature},
+        rules::{self, Rule},
+        version::Kubernetes,
+    },
     schema::{Field, Fill, Go, Object, Others, Type, scalar},
     value::{Draft, MAX_BYTES, Node, Origin, order},
 };
@@ -17,13 +21,33 @@ pub(crate) struct Normaliser<'a> {
     root: &'a Type,
     /// A replace prunes a custom resource's undeclared members, where an apply is refused.
     prune_undeclared: bool,
-    /// Each gated field that was met, and whether it stays.
-    gates: Vec<(Go, &'a str, bool)>,
+    adds_defaults: bool,
+    kubernetes: &'a Kubernetes,
+    /// Each feature that was met behind a gate that is not on, and whether it stays.
+    gated: Vec<(Go, &'static Feature, bool)>,
 }
 
 impl<'a> Normaliser<'a> {
-    pub(crate) fn new(arena: &'a Bump, live: Node<'a>, root: &'a Type) -> Self {
-        Self { arena, live, root, prune_undeclared: false, gates: Vec::new() }
+    pub(crate) fn new(
+        arena: &'a Bump,
+        live: Node<'a>,
+        root: &'a Type,
+        kubernetes: &'a Kubernetes,
+    ) -> Self {
+        Self {
+            arena,
+            live,
+            root,
+            prune_undeclared: false,
+            adds_defaults: true,
+            kubernetes,
+            gated: Vec::new(),
+        }
+    }
+
+    pub(crate) fn without_defaults(mut self) -> Self {
+        self.adds_defaults = false;
+        self
     }
 
     pub(crate) fn prune_undeclared(mut self, prune: bool) -> Self {
@@ -31,9 +55,9 @@ impl<'a> Normaliser<'a> {
         self
     }
 
-    /// The names of the fields that were dropped because their feature gate is off by default.
-    pub(crate) fn gated_fields(&self) -> impl Iterator<Item = &'a str> {
-        self.gates.iter().filter(|(.., stays)| !stays).map(|(_, name, _)| *name)
+    /// The features that were dropped for their gates.
+    pub(crate) fn dropped(&self) -> impl Iterator<Item = &'static Feature> {
+        self.gated.iter().filter(|(.., stays)| !stays).map(|(_, feature, _)| *feature)
     }
 
     pub(crate) fn normalise(
@@ -76,7 +100,7 @@ impl<'a> Normaliser<'a> {
     ) -> Result<Option<Node<'a>>, Overgrown> {
         let value = match value.filter(|value| !field.is_unset(*value)) {
             Some(value) => value,
-            None => match field.filling(self.arena).filter(|_| fill) {
+            None => match field.filling(self.arena).filter(|_| fill && self.adds_defaults) {
                 Some(_) if self.arena.allocated_bytes() > MAX_BYTES => return Err(Overgrown),
                 Some(default) => default,
                 None => return Ok(None),
@@ -116,49 +140,48 @@ impl<'a> Normaliser<'a> {
         }
         let mut draft = Draft { arena: self.arena, node: Node::map(normalised.into_bump_slice()) };
         (rule.defaults)(&mut draft);
-        for name in rule.gated {
-            if self.is_shut_out(draft.node, object, name, &|value| value.member(name).is_some()) {
-                draft.remove(name);
-            }
-        }
-        for feature in rule.features {
-            if self.is_shut_out(draft.node, object, feature.name, &feature.is_used) {
-                (feature.drop)(&mut draft);
-            }
+        if let Some(go) = object.go {
+            gates::add_defaults(go, self.kubernetes, &mut draft);
+            self.drop_gated(go, gates::features(go), &mut draft);
         }
         Ok(draft.node)
     }
 
-    /// Whether `value` uses a gated feature in vain: the server keeps one only if live uses it too.
-    fn is_shut_out(
+    /// A server keeps a feature whose gate is off only if the stored object uses it too.
+    #[inline]
+    pub(crate) fn drop_gated(
         &mut self,
-        value: Node<'a>,
-        object: &Object,
-        name: &'a str,
-        is_used: Usage<'_>,
-    ) -> bool {
-        let Some(go) = object.go.filter(|_| is_used(value)) else { return false };
-        if let Some(&(.., stays)) = self.gates.iter().find(|gate| (gate.0, gate.1) == (go, name)) {
-            return !stays;
+        go: Go,
+        features: &'static [Feature],
+        draft: &mut Draft<'a>,
+    ) {
+        for feature in features {
+            if feature.is_kept_by(self.kubernetes) == Some(true) || !feature.is_used(draft.node) {
+                continue;
+            }
+            let known = self.gated.iter().find(|met| (met.0, met.1.name) == (go, feature.name));
+            let stays = known.map(|met| met.2).unwrap_or_else(|| {
+                let stays = any_uses(self.live, self.root, go, feature);
+                self.gated.push((go, feature, stays));
+                stays
+            });
+            if !stays {
+                feature.drop_from(draft);
+            }
         }
-        let stays = any_uses(self.live, self.root, go, is_used);
-        self.gates.push((go, name, stays));
-        !stays
     }
 }
 
-type Usage<'u> = &'u dyn Fn(Node<'_>) -> bool;
-
-fn any_uses(value: Node<'_>, ty: &Type, go: Go, is_used: Usage<'_>) -> bool {
+fn any_uses(value: Node<'_>, ty: &Type, go: Go, feature: &Feature) -> bool {
     match ty {
         Type::List(list) => {
-            value.items().iter().any(|item| any_uses(*item, &list.item.ty, go, is_used))
+            value.items().iter().any(|item| any_uses(*item, &list.item.ty, go, feature))
         }
-        Type::Object(object) if object.go == Some(go) && is_used(value) => true,
+        Type::Object(object) if object.go == Some(go) && feature.is_used(value) => true,
         Type::Object(object) => value
             .entries()
             .iter()
-            .any(|&(name, member)| any_uses(member, &object.field(name).ty, go, is_used)),
+            .any(|&(name, member)| any_uses(member, &object.field(name).ty, go, feature)),
         _ => false,
     }
 }

@@ -1,28 +1,22 @@
 //! Captures the two sides, checks that they are one object, and finds its schema.
 
-use std::sync::Arc;
-
 use bumpalo::Bump;
 use serde::Serialize;
 
 use crate::{
     error::{Error, Side},
     fieldpath::Step,
-    kubernetes::rules::{self, Rule},
+    kubernetes::{
+        catalog::{Catalog, Known, KnownFrom},
+        rules::{self, Rule},
+        tables,
+    },
     ownership::Managers,
-    schema::{self, Crd, Type},
+    schema::{self, Type},
     value::{Capture, Node, Origin},
 };
 
 const IDENTITY: [&str; 4] = ["kind", "metadata.name", "metadata.namespace", "metadata.uid"];
-
-/// Where the schema came from.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum KnownFrom {
-    BuiltIn,
-    Crd { converts_by_webhook: bool },
-    Inferred,
-}
 
 pub(crate) struct Pair<'a> {
     pub(crate) arena: &'a Bump,
@@ -30,7 +24,9 @@ pub(crate) struct Pair<'a> {
     pub(crate) live: Node<'a>,
     pub(crate) managers: Managers<'a>,
     pub(crate) ty: &'a Type,
-    pub(crate) source: KnownFrom,
+    pub(crate) known_from: KnownFrom,
+    pub(crate) stored_as: Option<&'a Type>,
+    pub(crate) catalog: &'a Catalog,
     /// If so, neither side has a status here.
     pub(crate) status_is_separate: bool,
     pub(crate) api_version: &'a str,
@@ -66,43 +62,25 @@ pub(crate) fn capture_object<'a>(
     }
 }
 
-/// The schema of a kind, and whether its status is a subresource.
-pub(crate) fn known_schema<'a>(
-    crds: &'a [Arc<Crd>],
-    api_version: &str,
-    kind: &str,
-) -> Option<(&'a Type, KnownFrom, bool)> {
-    if let Some(ty) = crate::kubernetes::catalog::built_in(api_version, kind) {
-        return Some((ty, KnownFrom::BuiltIn, ty.as_object()?.named("status").is_some()));
-    }
-    let (group, version) = api_version.split_once('/')?;
-    let crd = crds.iter().rfind(|crd| crd.group == group && crd.kind == kind)?;
-    let version = crd.versions.iter().find(|known| known.name == version)?;
-    Some((
-        &version.ty,
-        KnownFrom::Crd { converts_by_webhook: crd.converts_by_webhook },
-        version.has_status_subresource,
-    ))
-}
-
 impl<'a> Pair<'a> {
     pub(crate) fn capture(
         storage: &'a Storage,
-        crds: &'a [Arc<Crd>],
+        catalog: &'a Catalog,
         desired: &(impl Serialize + ?Sized),
         live: &(impl Serialize + ?Sized),
         origin: Origin,
     ) -> Result<Self, Error> {
         let arena = &storage.arena;
         let desired = capture_object(Capture::new(arena, Origin::Fresh), desired, Side::Desired)?;
-        let known = known_schema(crds, desired.at("apiVersion").text(), desired.at("kind").text());
-        let capture =
-            Capture::new(arena, origin).skip_status(known.is_some_and(|(.., separate)| separate));
-        Self::new(storage, crds, desired, capture_object(capture, live, Side::Live)?)
+        let known = catalog.find(desired.at("apiVersion").text(), desired.at("kind").text());
+        let capture = Capture::new(arena, origin)
+            .skip_status(known.is_some_and(|known| known.status_is_separate));
+        Self::new(storage, catalog, desired, capture_object(capture, live, Side::Live)?)
     }
 
     pub(crate) fn pod_templates(
         storage: &'a Storage,
+        catalog: &'a Catalog,
         desired: &(impl Serialize + ?Sized),
         live: &(impl Serialize + ?Sized),
     ) -> Result<Self, Error> {
@@ -112,8 +90,10 @@ impl<'a> Pair<'a> {
             desired: capture_object(Capture::new(arena, Origin::Fresh), desired, Side::Desired)?,
             live: capture_object(Capture::new(arena, Origin::Fresh), live, Side::Live)?,
             managers: Managers::default(),
-            ty: &crate::kubernetes::tables::CORE_POD_TEMPLATE_SPEC,
-            source: KnownFrom::BuiltIn,
+            ty: &tables::CORE_POD_TEMPLATE_SPEC,
+            known_from: KnownFrom::Tables,
+            stored_as: None,
+            catalog,
             status_is_separate: false,
             api_version: "v1",
             kind: "pod template",
@@ -122,7 +102,7 @@ impl<'a> Pair<'a> {
 
     fn new(
         storage: &'a Storage,
-        crds: &'a [Arc<Crd>],
+        catalog: &'a Catalog,
         mut desired: Node<'a>,
         mut live: Node<'a>,
     ) -> Result<Self, Error> {
@@ -138,8 +118,8 @@ impl<'a> Pair<'a> {
         };
         let (api_version, kind) = (type_field("apiVersion")?, type_field("kind")?);
         let managers = Managers::parse(arena, live)?;
-        let (ty, source, status_is_separate) = known_schema(crds, api_version, kind)
-            .unwrap_or_else(|| {
+        let Known { ty, from: known_from, status_is_separate, stored_as } =
+            catalog.find(api_version, kind).unwrap_or_else(|| {
                 let owns_status = |subresource: &str| {
                     managers.iter().any(|manager| {
                         manager.subresource == subresource
@@ -148,13 +128,15 @@ impl<'a> Pair<'a> {
                 };
                 let separate = owns_status("status")
                     || (desired.member("status").is_none() && !owns_status(""));
-                (
-                    storage.inferred.get_or_init(|| {
-                        schema::infer(&managers, &crate::kubernetes::tables::META_OBJECT_META)
-                    }),
-                    KnownFrom::Inferred,
-                    separate,
-                )
+                let ty = storage
+                    .inferred
+                    .get_or_init(|| schema::infer(&managers, &tables::META_OBJECT_META));
+                Known {
+                    ty,
+                    from: KnownFrom::ManagedFields,
+                    status_is_separate: separate,
+                    stored_as: None,
+                }
             });
         if status_is_separate {
             (desired, live) =
@@ -166,7 +148,9 @@ impl<'a> Pair<'a> {
             live,
             managers,
             ty,
-            source,
+            known_from,
+            stored_as,
+            catalog,
             status_is_separate,
             api_version,
             kind,

@@ -1,23 +1,29 @@
 //! Follows the server through an apply or a replace, and says how the result differs from live.
 
+use std::collections::BTreeSet;
+
 use crate::{
     engine::{
         ignore::{Graft, Ignored, Keep, adopt_extra_metadata},
         merge::Merger,
         normalise::{Normaliser, Overgrown},
-        pair::{KnownFrom, Pair},
+        pair::Pair,
         prune::prune,
         validate::Validator,
     },
     error::{Error, Side},
-    fieldpath::{Segment, Set, Step, Trail},
-    kubernetes::rules,
+    fieldpath::{Set, Step, Trail},
+    kubernetes::{
+        catalog::KnownFrom,
+        gates::{self, Feature},
+        rules,
+    },
     report::{
         changes::changes,
-        diff::{Change, ChangeKind, Diff, Doubt},
+        diff::{ChangeKind, Diff, Doubt},
     },
-    schema::{self, Go},
-    value::{Capture, Draft, MAX_BYTES, Node, Origin},
+    schema::{self, Go, Type},
+    value::{Draft, MAX_BYTES, Node},
 };
 
 /// The metadata that the server keeps, whatever is sent.
@@ -40,6 +46,10 @@ impl From<Overgrown> for Error {
     }
 }
 
+fn gate_doubt(feature: &Feature) -> Doubt {
+    Doubt::FeatureGate { field: feature.name.into() }
+}
+
 impl<'a> Pair<'a> {
     /// `default(round_trip(prune(merge(live, desired))))`
     pub(crate) fn apply(&self, manager: &str, ignored: &'a [Ignored]) -> Result<Diff, Error> {
@@ -48,8 +58,11 @@ impl<'a> Pair<'a> {
             let (side, path) = (Side::Desired, "metadata.managedFields".into());
             return Err(Error::BadValue { side, path, reason: "an apply may not carry it" });
         }
-        let undeclared =
-            self.validate(self.desired, Side::Desired, self.source != KnownFrom::Inferred)?;
+        let undeclared = self.validate(
+            self.desired,
+            Side::Desired,
+            self.known_from != KnownFrom::ManagedFields,
+        )?;
         let mut doubts: Vec<Doubt> =
             undeclared.into_iter().map(|path| Doubt::UnknownField { path }).collect();
 
@@ -62,7 +75,7 @@ impl<'a> Pair<'a> {
         let claimed = super::claim::claim(arena, claimed, ty);
         let owned = self.recorded(claimed);
 
-        let mut normaliser = Normaliser::new(arena, live, ty);
+        let mut normaliser = self.normaliser(ty);
         let mut merged = Merger { arena, normaliser: &mut normaliser }.merge(live, desired, ty);
         let loses_fields = owned != last && !last.is_subset(owned);
         // An entry that stays under an old version blocks every apply once that version is retired.
@@ -79,10 +92,10 @@ impl<'a> Pair<'a> {
             );
             merged = prune(arena, merged, ty, last, everyone);
         }
-        if self.managers.is_empty() {
+        if self.managers.is_empty() && !(owned.is_empty() && self.is_bare(desired)?) {
             doubts.push(Doubt::NoManagedFields);
         }
-        if self.source == KnownFrom::Inferred {
+        if self.known_from == KnownFrom::ManagedFields {
             let mut paths = Vec::new();
             schema::blind_spots(arena, desired, live, ty, &Trail::ROOT, &mut paths);
             doubts.extend(paths.into_iter().map(|path| Doubt::NoSchema { path }));
@@ -90,7 +103,14 @@ impl<'a> Pair<'a> {
 
         let result = self.update(&mut normaliser, merged, live)?;
         let changes = changes(arena, live, result, ty, &self.managers, manager);
-        Ok(self.weigh(Diff { changes, doubts, ownership_changes }))
+        // Where the gates are only assumed, a changed field set is what gets a dropped field sent.
+        let is_in_doubt = |feature: &&Feature| match &self.catalog.told {
+            Some(kubernetes) => feature.is_kept_by(kubernetes).is_none(),
+            None => feature.is_unowned,
+        };
+        doubts.extend(normaliser.dropped().filter(is_in_doubt).map(gate_doubt));
+        let closed_gates = normaliser.dropped().map(|feature| feature.gate.0).collect();
+        Ok(self.weigh(Diff { changes, doubts, ownership_changes, closed_gates }))
     }
 
     /// `default(round_trip(desired))`, against the same of live.
@@ -100,34 +120,50 @@ impl<'a> Pair<'a> {
         ignore_extra_metadata: bool,
     ) -> Result<Diff, Error> {
         let Self { arena, ty, .. } = *self;
-        let is_custom = matches!(self.source, KnownFrom::Crd { .. });
+        let is_custom = matches!(self.known_from, KnownFrom::Crd { .. });
         let undeclared = self.validate(self.desired, Side::Desired, false)?;
-        self.validate(self.live, Side::Live, false)?;
-        let mut doubts: Vec<Doubt> = undeclared
-            .into_iter()
-            .filter(|_| !is_custom)
-            .map(|path| Doubt::UnknownField { path })
-            .collect();
+        let undeclared_in_live = self.validate(self.live, Side::Live, false)?;
+        let mut doubts: Vec<Doubt> =
+            BTreeSet::from_iter(undeclared.into_iter().chain(undeclared_in_live))
+                .into_iter()
+                .filter(|_| !is_custom)
+                .map(|path| Doubt::UnknownField { path })
+                .collect();
 
-        let mut normaliser = Normaliser::new(arena, self.live, ty).prune_undeclared(is_custom);
+        let mut normaliser = self.normaliser(ty).prune_undeclared(is_custom);
         let live = self.update(&mut normaliser, self.live, self.live)?;
         let mut draft = Draft { arena, node: self.graft(ignored, Keep::All, None)? };
-        for path in self.rule().assigned {
-            draft.fill(path, live.at(path));
-        }
-        if ty.go() == Some(Go::BatchJob) {
-            rules::carry_generated_labels(&mut draft, live);
+        if let Some(go) = ty.go() {
+            rules::carry_generated(go, &mut draft, live);
         }
         if ignore_extra_metadata {
             draft.node = adopt_extra_metadata(arena, draft.node, live, ty);
         }
         let result = self.update(&mut normaliser, draft.node, live)?;
         // With no field set to change, a dropped field would never be sent to a server that has it.
-        doubts.extend(
-            normaliser.gated_fields().map(|field| Doubt::FeatureGate { field: field.into() }),
-        );
-        let changes = changes(arena, live, result, ty, &self.managers, "");
-        Ok(self.weigh(Diff { changes, doubts, ownership_changes: false }))
+        let is_in_doubt = |feature: &&Feature| {
+            self.catalog.told.as_ref().is_none_or(|told| feature.is_kept_by(told).is_none())
+        };
+        doubts.extend(normaliser.dropped().filter(is_in_doubt).map(gate_doubt));
+        let closed_gates = normaliser.dropped().map(|feature| feature.gate.0).collect();
+        let mut changes = changes(arena, live, result, ty, &self.managers, "");
+        if ty.go() == Some(Go::CorePod) {
+            let admitted = changes.extract_if(.., |change| {
+                change.kind == ChangeKind::Removed
+                    && rules::may_be_added_to_pod(change.path(), live)
+            });
+            doubts.extend(admitted.map(|change| Doubt::Admission { path: change.path().into() }));
+        }
+        Ok(self.weigh(Diff { changes, doubts, ownership_changes: false, closed_gates }))
+    }
+
+    fn normaliser(&self, ty: &'a Type) -> Normaliser<'a> {
+        Normaliser::new(self.arena, self.live, ty, self.catalog.kubernetes())
+    }
+
+    /// Whether live has nothing beyond what the server makes of desired, so that nothing can be pruned.
+    fn is_bare(&self, desired: Node<'a>) -> Result<bool, Error> {
+        Ok(self.update(&mut self.normaliser(self.ty), desired, self.live)? == self.live)
     }
 
     /// Desired, with what is kept of live at each ignored path.
@@ -140,6 +176,13 @@ impl<'a> Pair<'a> {
         let graft = Graft { arena: self.arena, placeholder };
         ignored.iter().try_fold(self.desired, |desired, path| {
             path.check(self.ty, self.kind)?;
+            if self.arena.allocated_bytes() > MAX_BYTES {
+                return Err(Error::TooLarge {
+                    side: Side::Desired,
+                    path: "its ignored paths".into(),
+                    limit: MAX_BYTES,
+                });
+            }
             Ok(path.apply(graft, desired, self.live, self.ty, keep))
         })
     }
@@ -154,8 +197,8 @@ impl<'a> Pair<'a> {
         let mut validator =
             Validator { arena: self.arena, side, check_keys, undeclared: Vec::new() };
         // An inferred type says what the live object holds, not what it may hold.
-        match (self.source, self.ty.as_object()) {
-            (KnownFrom::Inferred, Some(root)) => {
+        match (self.known_from, self.ty.as_object()) {
+            (KnownFrom::ManagedFields, Some(root)) => {
                 validator.check(
                     object.at("metadata"),
                     &root.field("metadata").ty,
@@ -193,7 +236,7 @@ impl<'a> Pair<'a> {
 
     /// Another version under which fields that matter here are owned, if its paths may differ.
     fn unconvertible_version(&self, manager: &str, loses_fields: bool) -> Option<&'a str> {
-        if self.source == (KnownFrom::Crd { converts_by_webhook: false }) {
+        if self.known_from == (KnownFrom::Crd { may_convert_by_webhook: false }) {
             return None;
         }
         self.managers
@@ -213,6 +256,15 @@ impl<'a> Pair<'a> {
         stored: Node<'a>,
     ) -> Result<Node<'a>, Error> {
         let mut draft = Draft { arena: self.arena, node: normaliser.normalise(sent, self.ty)? };
+        if let Some(go) = self.ty.go() {
+            normaliser.drop_gated(go, gates::features_at_the_root(go), &mut draft);
+        }
+        if let Some(storage) = self.stored_as {
+            let kept =
+                self.normaliser(storage).prune_undeclared(true).normalise(draft.node, storage)?;
+            let mut reader = self.normaliser(self.ty).prune_undeclared(true).without_defaults();
+            draft.node = reader.normalise(kept, self.ty)?;
+        }
         let (mut metadata, old) = (draft.get("metadata"), stored.at("metadata"));
         // A template's metadata is all the user's.
         if !metadata.is(old) && self.ty.go() != Some(Go::CorePodTemplateSpec) {
@@ -227,51 +279,5 @@ impl<'a> Pair<'a> {
         }
         (self.rule().update)(&mut draft, stored);
         Ok(draft.node)
-    }
-
-    /// Turns the changes that rest on a guess into doubts.
-    fn weigh(&self, mut diff: Diff) -> Diff {
-        let Diff { changes, doubts, .. } = &mut diff;
-        if !doubts.is_empty() {
-            let blind: std::collections::BTreeSet<&str> = doubts
-                .iter()
-                .filter_map(|doubt| match doubt {
-                    Doubt::NoSchema { path } | Doubt::UnknownField { path } => Some(path.as_str()),
-                    _ => None,
-                })
-                .collect();
-            changes.retain(|change| {
-                let path = change.path();
-                let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
-                !ends.into_iter().any(|end| blind.contains(&path[..end]))
-            });
-        }
-        if self.source == KnownFrom::Inferred {
-            let guesses = changes.extract_if(.., |change| self.may_be_undone(change));
-            doubts.extend(guesses.map(|change| Doubt::NoSchema { path: change.path().into() }));
-        }
-        diff
-    }
-
-    /// Whether a schema that we have not seen could turn this change into none.
-    fn may_be_undone(&self, change: &Change) -> bool {
-        let segments = change.path.segments();
-        let is_field = |segment: &&Segment, name: &str| matches!(segment, Segment::Field(found) if found == name);
-        let starts_with = |name: &str| segments.first().is_some_and(|first| is_field(first, name));
-        let is_in_metadata =
-            segments.iter().rev().skip(1).any(|segment| is_field(segment, "metadata"));
-        let is_item = !matches!(change.path.last(), Some(Segment::Field(_)));
-        let may_be_defaulted = match change.kind {
-            ChangeKind::Removed => !is_item,
-            // An embedded resource's metadata goes through Go, which drops what is empty.
-            ChangeKind::Added if is_in_metadata => Capture::new(self.arena, Origin::Fresh)
-                .run(&change.wanted())
-                .is_ok_and(Node::is_zero),
-            _ => change.wanted().is_some_and(serde_json::Value::is_null),
-        };
-        !starts_with("metadata")
-            && (may_be_defaulted
-                || starts_with("status")
-                || crate::kubernetes::catalog::is_built_in_group(self.api_version))
     }
 }

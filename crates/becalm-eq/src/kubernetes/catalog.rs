@@ -1,7 +1,170 @@
-//! Finds the schema of a kind.
+//! Finds the schema of a kind: in a CRD, in the server's OpenAPI, or in the tables.
 
-use super::tables::KINDS;
-use crate::{schema::Type, value::order};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use bumpalo::Bump;
+use serde::Serialize;
+
+use super::{
+    tables::{KINDS, META_OBJECT_META},
+    version::{ASSUMED, Kubernetes},
+};
+use crate::{
+    error::{Error, Side},
+    schema::{self, Crd, Part, Shapes, Type},
+    value::{Capture, Node, Origin, order},
+};
+
+/// The title of a document that the server has made from CRDs.
+const OF_CRDS: &str = "Kubernetes CRD Swagger";
+
+#[derive(Clone, Default)]
+pub(crate) struct Catalog {
+    /// `None` if the caller has not said.
+    pub(crate) told: Option<Kubernetes>,
+    pub(crate) crds: Vec<Arc<Crd>>,
+    /// The kinds of each API version.
+    published: BTreeMap<String, Arc<BTreeMap<String, Published>>>,
+}
+
+struct Published {
+    ty: Part<Type>,
+    from: KnownFrom,
+    status_is_separate: bool,
+}
+
+/// Where a schema came from, and so what it leaves open.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum KnownFrom {
+    Tables,
+    /// Shapes are exact, and defaults are known only as far as the tables have them.
+    OpenApi,
+    Crd {
+        may_convert_by_webhook: bool,
+    },
+    ManagedFields,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Known<'a> {
+    pub(crate) ty: &'a Type,
+    pub(crate) from: KnownFrom,
+    pub(crate) status_is_separate: bool,
+    /// The type of another version, by which the server prunes and defaults what it stores.
+    pub(crate) stored_as: Option<&'a Type>,
+}
+
+impl Catalog {
+    pub(crate) fn kubernetes(&self) -> &Kubernetes {
+        self.told.as_ref().unwrap_or(&ASSUMED)
+    }
+
+    pub(crate) fn add_crd(&mut self, crd: &(impl Serialize + ?Sized)) -> Result<(), Error> {
+        let crd = Crd::read(crd, &META_OBJECT_META)?;
+        self.crds.retain(|known| (&known.group, &known.kind) != (&crd.group, &crd.kind));
+        self.crds.push(Arc::new(crd));
+        Ok(())
+    }
+
+    pub(crate) fn add_openapi(
+        &mut self,
+        document: &(impl Serialize + ?Sized),
+    ) -> Result<(), Error> {
+        let arena = Bump::new();
+        let document = Capture::new(&arena, Origin::Fresh).run(document);
+        let document = document.map_err(|failure| failure.into_error(Side::OpenApi))?;
+        let schemas = document.at("components.schemas");
+        if !document.at("openapi").text().starts_with("3.") {
+            return Err(Error::InvalidOpenApi {
+                reason: "its member `openapi` does not name version 3",
+            });
+        }
+        let (served, with_status) = (operands(document, ""), operands(document, "/status"));
+        let mut shapes = Shapes::new(schemas, &META_OBJECT_META);
+        let mut found = BTreeMap::<String, BTreeMap<String, Published>>::new();
+        for &(name, schema) in schemas.entries() {
+            let kinds = schema.at("x-kubernetes-group-version-kind").items().iter();
+            for key in kinds.map(|it| kind_of(*it)).filter(|key| served.contains(key)) {
+                let (ty, from) = match built_in(&key.0, key.1) {
+                    Some(known) => match shapes.amend(known, schema)? {
+                        Some(amended) => (Part::Owned(amended.into()), KnownFrom::OpenApi),
+                        None => (Part::Static(known), KnownFrom::Tables),
+                    },
+                    None if document.at("info.title").text() == OF_CRDS => {
+                        let ty = Crd::read_schema(name, schema, &META_OBJECT_META)?;
+                        (Part::Owned(ty.into()), KnownFrom::Crd { may_convert_by_webhook: true })
+                    }
+                    None => (shapes.read(schema)?, KnownFrom::OpenApi),
+                };
+                let status_is_separate = with_status.contains(&key);
+                found
+                    .entry(key.0)
+                    .or_default()
+                    .insert(key.1.into(), Published { ty, from, status_is_separate });
+            }
+        }
+        self.published.extend(found.into_iter().map(|(version, kinds)| (version, Arc::new(kinds))));
+        Ok(())
+    }
+
+    pub(crate) fn find(&self, api_version: &str, kind: &str) -> Option<Known<'_>> {
+        let published = || {
+            let Published { ty, from, status_is_separate } =
+                self.published.get(api_version)?.get(kind)?;
+            Some(Known {
+                ty,
+                from: *from,
+                status_is_separate: *status_is_separate,
+                stored_as: None,
+            })
+        };
+        let Some(ty) = built_in(api_version, kind) else {
+            return self.find_in_crds(api_version, kind).or_else(published);
+        };
+        let status_is_separate = ty.as_object()?.named("status").is_some();
+        let (ty, from) =
+            published().map_or((ty, KnownFrom::Tables), |known| (known.ty, known.from));
+        Some(Known { ty, from, status_is_separate, stored_as: None })
+    }
+
+    fn find_in_crds(&self, api_version: &str, kind: &str) -> Option<Known<'_>> {
+        let (group, name) = api_version.split_once('/')?;
+        let crd = self.crds.iter().find(|crd| crd.group == group && crd.kind == kind)?;
+        let version = crd.versions.iter().find(|known| known.name == name)?;
+        let storage = crd.versions.iter().find(|other| other.is_stored && other.name != name);
+        Some(Known {
+            ty: &version.ty,
+            from: KnownFrom::Crd { may_convert_by_webhook: crd.converts_by_webhook },
+            status_is_separate: version.has_status_subresource,
+            stored_as: storage.filter(|_| !crd.converts_by_webhook).map(|storage| &storage.ty),
+        })
+    }
+}
+
+impl From<schema::TooLarge> for Error {
+    fn from(_: schema::TooLarge) -> Self {
+        Self::InvalidOpenApi {
+            reason: "its references expand to over a million types, or 128 levels",
+        }
+    }
+}
+
+/// The API version and the kind.
+fn kind_of(marker: Node<'_>) -> (String, &str) {
+    let (group, version) = (marker.at("group").text(), marker.at("version").text());
+    let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
+    (api_version, marker.at("kind").text())
+}
+
+/// The kinds that can be patched at a path which ends with an object's name and this suffix.
+fn operands<'a>(document: Node<'a>, suffix: &str) -> BTreeSet<(String, &'a str)> {
+    let ending = format!("{{name}}{suffix}");
+    let paths = document.at("paths").entries().iter().filter(|(path, _)| path.ends_with(&ending));
+    paths.map(|(_, verbs)| kind_of(verbs.at("patch.x-kubernetes-group-version-kind"))).collect()
+}
 
 pub(crate) fn built_in(api_version: &str, kind: &str) -> Option<&'static Type> {
     let found = KINDS
@@ -9,11 +172,10 @@ pub(crate) fn built_in(api_version: &str, kind: &str) -> Option<&'static Type> {
     found.ok().map(|index| KINDS[index].2)
 }
 
-/// Whether Go types, with defaults and spellings of their own, stand behind this API group.
 pub(crate) fn is_built_in_group(api_version: &str) -> bool {
     KINDS.iter().any(|known| group(known.0) == group(api_version))
 }
 
-pub(crate) fn group(api_version: &str) -> &str {
+fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }

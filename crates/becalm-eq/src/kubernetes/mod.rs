@@ -1,6 +1,8 @@
 //! What is known of Kubernetes itself: its kinds, their defaults, and its feature gates.
 
 pub(crate) mod catalog;
+pub(crate) mod gates;
 pub(crate) mod rules;
 #[rustfmt::skip]
 pub(crate) mod tables;
+pub(crate) mod version;

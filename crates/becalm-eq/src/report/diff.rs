@@ -38,7 +38,7 @@ pub enum Doubt {
         /// The field.
         path: String,
     },
-    /// The schema lacks this field of desired. The server is newer than the schema, or will refuse it.
+    /// The schema lacks this field. The server is newer than the schema, or will refuse it.
     #[non_exhaustive]
     UnknownField {
         /// The field.
@@ -50,11 +50,17 @@ pub enum Doubt {
         /// That version.
         api_version: String,
     },
-    /// The server stores this field only if a feature gate is on that is off by default.
+    /// The server stores this field only if a feature gate is on, and it is not known to be.
     #[non_exhaustive]
     FeatureGate {
         /// The field's name.
         field: String,
+    },
+    /// Only live has this field, and admission may have added it from another object.
+    #[non_exhaustive]
+    Admission {
+        /// The field.
+        path: String,
     },
 }
 
@@ -65,6 +71,7 @@ impl fmt::Display for Doubt {
             Self::NoSchema { path } => write!(f, "{path} depends on a schema that is not known"),
             Self::UnknownField { path } => write!(f, "{path} is not in the schema"),
             Self::OtherVersion { api_version } => write!(f, "fields are owned under {api_version}"),
+            Self::Admission { path } => write!(f, "{path} may have been added by admission"),
             Self::FeatureGate { field } => write!(f, "{field} depends on a feature gate"),
         }
     }
@@ -85,6 +92,16 @@ pub enum ChangeKind {
 }
 
 /// One field that would change.
+///
+/// ```
+/// use serde_json::json;
+///
+/// let map = |value: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": value}});
+/// let diff = becalm_eq::equivalent(&map("2"), &map("1"))?;
+/// let change = &diff.changes()[0];
+/// assert_eq!((change.path(), change.wanted()), ("data.a", Some(&json!("2"))));
+/// # Ok::<(), becalm_eq::Error>(())
+/// ```
 #[derive(Clone, PartialEq)]
 pub struct Change {
     pub(crate) kind: ChangeKind,
@@ -197,12 +214,23 @@ impl fmt::Debug for Change {
 }
 
 /// What a write would change. It prints one line for each change and each doubt.
+///
+/// ```
+/// use serde_json::json;
+///
+/// let map = |value: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": value}});
+/// let diff = becalm_eq::equivalent(&map("2"), &map("1"))?;
+/// assert_eq!(diff.to_string(), r#"data.a: "1" -> "2""#);
+/// assert_eq!(diff.to_json_patch(), json!([{"op": "replace", "path": "/data/a", "value": "2"}]));
+/// # Ok::<(), becalm_eq::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Diff {
     pub(crate) changes: Vec<Change>,
     pub(crate) doubts: Vec<Doubt>,
     pub(crate) ownership_changes: bool,
+    pub(crate) closed_gates: Vec<&'static str>,
 }
 
 impl Diff {
@@ -238,6 +266,11 @@ impl Diff {
     /// Why there may be more changes than those listed.
     pub fn doubts(&self) -> &[Doubt] {
         &self.doubts
+    }
+
+    /// The feature gates that are taken to be off, and so to drop a field of desired.
+    pub fn closed_gates(&self) -> &[&str] {
+        &self.closed_gates
     }
 
     /// The changes as an RFC 6902 patch to live. **This holds a Secret's values.**

@@ -24,9 +24,19 @@ pub(crate) struct Version {
     pub(crate) name: String,
     pub(crate) ty: Type,
     pub(crate) has_status_subresource: bool,
+    pub(crate) is_stored: bool,
 }
 
 impl Crd {
+    /// Reads one version's schema as the server publishes it.
+    pub(crate) fn read_schema(
+        name: &str,
+        schema: Node<'_>,
+        metadata: &'static Type,
+    ) -> Result<Type, Error> {
+        Reader { name, metadata }.read(schema, Context { root: true, open: false }, &Trail::ROOT)
+    }
+
     pub(crate) fn read(
         crd: &(impl Serialize + ?Sized),
         metadata: &'static Type,
@@ -49,6 +59,7 @@ impl Crd {
                     &at.field("schema").field("openAPIV3Schema"),
                 )?,
                 has_status_subresource: version.at("subresources.status").is_map(),
+                is_stored: version.at("storage") == TRUE,
             });
         }
         if versions.is_empty() {

@@ -4,6 +4,7 @@ mod crd;
 mod go;
 mod infer;
 pub(crate) mod notation;
+mod openapi;
 pub(crate) mod scalar;
 
 use std::ops::Deref;
@@ -12,6 +13,7 @@ use bumpalo::Bump;
 pub(crate) use crd::Crd;
 pub(crate) use go::Go;
 pub(crate) use infer::{blind_spots, infer};
+pub(crate) use openapi::{Shapes, TooLarge};
 use serde_json::Value;
 
 use crate::{
@@ -116,6 +118,7 @@ pub(crate) enum Unset {
 }
 
 /// What takes the place of an unset value.
+#[derive(Clone)]
 pub(crate) enum Fill {
     Nothing,
     /// The Go type's zero value.

@@ -12,11 +12,9 @@ pub(crate) const MAX_DEPTH: usize = 256;
 pub(crate) const MAX_BYTES: usize = 256 << 20;
 /// The most JSON that one object may amount to; the server itself takes 3 MiB.
 pub(crate) const MAX_OBJECT_BYTES: usize = 16 << 20;
-/// What a value costs in JSON at the least.
-const VALUE_BYTES: usize = 2;
-/// A generous guess at what a member needs in a whole comparison. Room that stays unused is free.
-const ROOM_PER_MEMBER: usize = 2 << 10;
-const MOST_ROOM: usize = 24 << 20;
+/// What each value counts for besides its text. It keeps a tree to two million values, which is more
+/// than fit into what the server takes.
+const VALUE_BYTES: usize = 8;
 
 #[derive(Debug)]
 pub(crate) enum Problem {
@@ -117,19 +115,6 @@ impl<'a> Capture<'a> {
         self.budget =
             self.budget.checked_sub(bytes).ok_or_else(|| Failure::new(Problem::TooLarge))?;
         Ok(())
-    }
-
-    /// Makes room, once, for all that a long container will need. The allocator keeps one large
-    /// block for the next comparison, where it would give a row of doubling ones back to the system.
-    #[inline]
-    fn expect(&mut self, length: Option<usize>) {
-        if let Some(length @ 256..) = length {
-            let room = length.saturating_mul(ROOM_PER_MEMBER).min(MOST_ROOM);
-            self.pending.reserve(room / ROOM_PER_MEMBER);
-            if self.arena.allocated_bytes() < room {
-                drop(bumpalo::collections::Vec::<u8>::with_capacity_in(room, self.arena));
-            }
-        }
     }
 
     #[inline]
@@ -312,8 +297,7 @@ impl<'c, 'a> ser::Serializer for &'c mut Capture<'a> {
     }
 
     #[inline]
-    fn serialize_seq(self, length: Option<usize>) -> Result<Open<'c, 'a>, Failure> {
-        self.expect(length);
+    fn serialize_seq(self, _: Option<usize>) -> Result<Open<'c, 'a>, Failure> {
         self.open(None)
     }
 
@@ -336,8 +320,7 @@ impl<'c, 'a> ser::Serializer for &'c mut Capture<'a> {
     }
 
     #[inline]
-    fn serialize_map(self, length: Option<usize>) -> Result<Open<'c, 'a>, Failure> {
-        self.expect(length);
+    fn serialize_map(self, _: Option<usize>) -> Result<Open<'c, 'a>, Failure> {
         self.open(None)
     }
 

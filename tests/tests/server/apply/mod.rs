@@ -5,6 +5,7 @@ mod caching;
 mod deleting;
 mod errors;
 mod gates;
+mod learning;
 mod leftovers;
 mod lost_answers;
 mod migrating;

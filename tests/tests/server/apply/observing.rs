@@ -49,7 +49,7 @@ async fn an_outside_change_is_told_from_ours_when_both_come_at_once_or_across_a_
 }
 
 #[tokio::test]
-async fn event_quiet() {
+async fn events_are_published_only_for_real_changes() {
     let mut stage = Stage::new().await;
     stage.applier = stage.applier.with_events();
     let map = changed(stage.map("1"), json!({"immutable": false}));

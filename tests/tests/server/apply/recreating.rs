@@ -29,7 +29,7 @@ impl Stage<'_> {
 }
 
 #[tokio::test]
-async fn immutable_named() {
+async fn a_changed_immutable_field_is_named_in_the_error() {
     let selector = "{spec: {selector: {matchLabels: {c: d}}}}";
     let role = "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: a}";
     let storage = "provisioner: test.example/p, parameters: {a: b}";
@@ -200,7 +200,7 @@ async fn a_service_is_not_deleted_for_an_address_that_another_has() {
 }
 
 #[tokio::test]
-async fn recreate_terminating() {
+async fn a_recreate_does_not_wait_for_finalizers() {
     let stage = Stage::new().await;
     let old = object(&stage, "v1", "PersistentVolumeClaim", "spec: CLAIM");
     let new =
@@ -243,7 +243,7 @@ async fn volumes_and_crds_need_the_second_opt_in_too() {
 }
 
 #[tokio::test]
-async fn recreate_orphan() {
+async fn a_recreate_can_orphan_the_dependants() {
     let mut stage = Stage::new().await;
     let old = object(&stage, "apps/v1", "StatefulSet", "spec: {WORKLOAD}");
     let new = changed(old.clone(), json!({"spec": {"selector": {"matchLabels": {"c": "d"}}}}));

@@ -1,15 +1,16 @@
 //! A seeded random walk over each manifest, with every verdict checked against the server.
 //!
 //! `BECALM_STEPS` (steps per manifest) and `BECALM_SEED` give a longer or another run.
+//! `BECALM_RECORD` names a file for the rulings that becalm-eq's offline tests replay.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, env, fs};
 
 use becalm_eq::{Comparer, Diff, Doubt, Verdict};
 use becalm_testenv::TestServer;
 use becalm_tests::{
     Cluster,
     judge::{self, Ruling},
-    manifests, setting,
+    setting,
 };
 use fastrand::Rng;
 use k8s_openapi::api::{
@@ -20,7 +21,7 @@ use kube::api::DynamicObject;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::mutate::Mutator;
+use super::{every_kind, mutate::Mutator};
 use crate::typed;
 
 const US: &str = "us";
@@ -31,58 +32,81 @@ struct Walk {
     comparer: Comparer,
     rng: Rng,
     seen: BTreeMap<String, usize>,
+    /// For each built-in kind, the first ruling of each sort.
+    rulings: BTreeMap<String, Value>,
 }
+
+// Each walk has a server of its own, since it edits cluster-scoped objects and admission policies.
 
 #[tokio::test]
 async fn every_verdict_is_the_servers() {
-    // Its own server: the walk edits cluster-scoped objects and admission policies.
-    let server = TestServer::start().await.unwrap();
-    let text = [
-        include_str!("../../../manifests/demo.yaml"),
-        include_str!("../../../manifests/kinds.yaml"),
-    ]
-    .join("---\n");
-    let objects = manifests::from_yaml(&text).unwrap();
-    let crd = objects.iter().find(|object| object["kind"] == "CustomResourceDefinition").unwrap();
-    server.install_crd(&typed(crd.clone())).await.unwrap();
-    let mut walk = Walk {
-        cluster: Cluster::new(server.client()),
-        comparer: Comparer::new().crd(crd).unwrap(),
-        rng: Rng::with_seed(setting("BECALM_SEED", 1)),
-        seen: BTreeMap::new(),
-    };
-    for mut object in objects.clone() {
-        if walk.cluster.is_namespaced(&object).await.unwrap() {
-            object["metadata"]["namespace"] = server.namespace().await.unwrap().into();
-        }
-        let mutator =
-            Mutator::new(&walk.cluster, &object, (object["kind"] == "Orchard").then_some(crd))
-                .await;
-        walk.run(object, &mutator).await;
-    }
-
-    println!("{:#?}", walk.seen);
-    for class in [
-        "apply Same",
-        "apply OwnershipOnly",
-        "apply Drift",
-        "typed Same",
-        "typed Drift",
-        "replace Same",
-        "replace Drift",
-        "stripped Unknown",
-        "stripped Drift",
-        "no CRD Same",
-        "no CRD Drift",
-        "owner editor",
-        "owner peer",
-        "shared field",
-    ] {
-        assert!(walk.seen.contains_key(class), "the walk never met: {class}");
+    let walk = Walk::over(&TestServer::start().await.unwrap()).await;
+    if let Some(path) = env::var_os("BECALM_RECORD") {
+        let lines: String = walk.rulings.values().map(|ruling| format!("{ruling}\n")).collect();
+        fs::write(path, lines).unwrap();
     }
 }
 
+#[tokio::test]
+async fn among_controllers_each_verdict_is_the_servers_too() {
+    let options =
+        TestServer::builder().with_controllers().with_service_accounts().with_dual_stack();
+    Walk::over(&options.start().await.unwrap()).await;
+}
+
+/// `None` if the server has refused. Any other failure ends the test, so that no case is lost to it.
+fn unless_refused<T>(result: anyhow::Result<T>) -> Option<T> {
+    let error = match result {
+        Ok(accepted) => return Some(accepted),
+        Err(error) => error,
+    };
+    // An apply that does not fit the schema is answered 500.
+    let is_refusal = matches!(
+        error.downcast_ref(),
+        Some(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 409 | 422 | 500)
+    );
+    assert!(is_refusal, "{error:#}");
+    None
+}
+
 impl Walk {
+    async fn over(server: &TestServer) -> Self {
+        let (objects, crd) = every_kind::objects(server).await;
+        let mut walk = Self {
+            cluster: Cluster::new(server.client()),
+            comparer: crate::exact_comparer(server).await.crd(&crd).unwrap(),
+            rng: Rng::with_seed(setting("BECALM_SEED", 1)),
+            seen: BTreeMap::new(),
+            rulings: BTreeMap::new(),
+        };
+        for object in objects {
+            let crd = (object["kind"] == "Orchard").then_some(&crd);
+            let mutator = Mutator::new(&walk.cluster, &object, crd).await;
+            walk.run(object, &mutator).await;
+        }
+
+        println!("{:#?}", walk.seen);
+        for class in [
+            "apply Same",
+            "apply OwnershipOnly",
+            "apply Drift",
+            "typed Same",
+            "typed Drift",
+            "replace Same",
+            "replace Drift",
+            "stripped Unknown",
+            "stripped Drift",
+            "no CRD Same",
+            "no CRD Drift",
+            "owner editor",
+            "owner peer",
+            "shared field",
+        ] {
+            assert!(walk.seen.contains_key(class), "the walk never met: {class}");
+        }
+        walk
+    }
+
     async fn run(&mut self, original: Value, mutator: &Mutator) {
         // Its custom resources need the CRD as it is, so its edits are only dry-run.
         let is_frozen = original["kind"] == "CustomResourceDefinition";
@@ -129,7 +153,7 @@ impl Walk {
         let desired = desired?;
         self.check(&desired).await.map(drop)?;
         if send {
-            self.cluster.apply(&desired, US).await.ok()?;
+            unless_refused(self.cluster.apply(&desired, US).await)?;
             *applied = desired;
             self.check(applied).await.map(drop)?;
         }
@@ -139,7 +163,7 @@ impl Walk {
     async fn edit_from_outside(&mut self, applied: &Value, edit: Option<Value>) -> Option<()> {
         let edit = edit?;
         let before = self.cluster.get(applied).await.unwrap();
-        let after = self.cluster.patch(applied, &edit, "editor").await.ok()?;
+        let after = unless_refused(self.cluster.patch(applied, &edit, "editor").await)?;
         let diff = self.check(applied).await?;
         let (pointer, value) = (edit[0]["path"].as_str()?, &edit[0]["value"]);
         let took_effect =
@@ -158,7 +182,7 @@ impl Walk {
 
     async fn apply_as_peer(&mut self, applied: &Value, theirs: Option<Value>) -> Option<()> {
         let theirs = theirs?;
-        self.cluster.apply(&theirs, "peer").await.ok()?;
+        unless_refused(self.cluster.apply(&theirs, "peer").await)?;
         let diff = self.check(applied).await?;
         self.count("shared field".into());
         for change in
@@ -174,16 +198,29 @@ impl Walk {
         Some(())
     }
 
+    fn record(&mut self, diff: &Diff, desired: &Value, ruling: &Ruling) {
+        let removes = diff.changes().iter().any(|change| change.wanted().is_none());
+        let (version, kind) = (&desired["apiVersion"], &desired["kind"]);
+        if kind != "Orchard" && diff.doubts().is_empty() {
+            let verdict = format!("{:?}", ruling.verdict);
+            self.rulings.entry(format!("{version} {kind} {verdict} {removes}")).or_insert_with(|| {
+                let changes = json_patch::diff(&judge::content(&ruling.live), &judge::content(&ruling.result));
+                json!({"desired": desired, "live": ruling.live, "verdict": verdict, "changes": changes})
+            });
+        }
+    }
+
     fn count(&mut self, class: String) {
         *self.seen.entry(class).or_default() += 1;
     }
 
     /// Checks every way of comparing. `None` if the server would refuse `desired`.
     async fn check(&mut self, desired: &Value) -> Option<Diff> {
-        let ruling = judge::apply(&self.cluster, desired, US).await.ok()?;
+        let ruling = unless_refused(judge::apply(&self.cluster, desired, US).await)?;
         let diff = self.comparer.compare(desired, &ruling.live, US).unwrap();
         self.agree("apply", &diff, desired, &ruling);
         self.check_patch(&diff, desired, &ruling);
+        self.record(&diff, desired, &ruling);
 
         let mut stripped = ruling.live.clone();
         stripped["metadata"]["managedFields"] = json!([]);
@@ -207,7 +244,7 @@ impl Walk {
             );
             self.count(format!("no CRD {:?}", guess.verdict()));
         }
-        if let Ok(ruling) = judge::replace(&self.cluster, desired).await {
+        if let Some(ruling) = unless_refused(judge::replace(&self.cluster, desired).await) {
             let mut stripped = ruling.live.clone();
             stripped["metadata"]["managedFields"].take();
             let diff = self.comparer.equivalent(desired, &stripped).unwrap();
@@ -217,7 +254,7 @@ impl Walk {
         match desired["kind"].as_str()? {
             "Deployment" => self.check_typed::<apps::Deployment>(desired).await,
             "StatefulSet" => self.check_typed::<apps::StatefulSet>(desired).await,
-            "HorizontalPodAutoscaler" => {
+            "HorizontalPodAutoscaler" if desired["apiVersion"] == "autoscaling/v2" => {
                 self.check_typed::<autoscaling::HorizontalPodAutoscaler>(desired).await
             }
             "CronJob" => self.check_typed::<batch::CronJob>(desired).await,
@@ -237,7 +274,7 @@ impl Walk {
     ) -> Option<()> {
         let desired: K = serde_json::from_value(desired.clone()).ok()?;
         let sent = json!(desired);
-        let ruling = judge::apply(&self.cluster, &sent, US).await.ok()?;
+        let ruling = unless_refused(judge::apply(&self.cluster, &sent, US).await)?;
         let diff = self.comparer.compare(&desired, &typed::<K>(ruling.live.clone()), US).unwrap();
         self.agree("typed", &diff, &sent, &ruling);
         Some(())
@@ -245,6 +282,7 @@ impl Walk {
 
     fn agree(&mut self, way: &str, diff: &Diff, desired: &Value, ruling: &Ruling) {
         let is_excused = |doubt: &Doubt| match doubt {
+            Doubt::Admission { .. } => way == "replace",
             Doubt::NoManagedFields => ruling.live["metadata"]["managedFields"].is_null(),
             doubt => matches!(doubt, Doubt::FeatureGate { .. }),
         };

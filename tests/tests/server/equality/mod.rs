@@ -1,5 +1,7 @@
 //! becalm-eq against the server's dry runs.
 
 mod differential;
+pub(crate) mod every_kind;
 mod mutate;
 mod scenarios;
+pub(crate) mod versions;

@@ -7,28 +7,6 @@ use serde_json::{Value, json};
 const QUANTITIES: [&str; 10] =
     ["0.5", "1500m", "1.5Gi", "2048Ki", "1e3", "0.0001", "+2", "1000M", "1.500", "0.1Mi"];
 
-/// Fields that 1.34 keeps, with the last version that drops them. There `compare` is known to see a
-/// drift that is none.
-const DROPPED_UNTIL: [(u32, &str, &str); 17] = [
-    (33, "core.v1.PodSpec", "resourceClaims"),
-    (33, "core.v1.PodSpec", "resources"),
-    (33, "core.v1.ResourceRequirements", "claims"),
-    (33, "core.v1.PersistentVolumeClaimSpec", "volumeAttributesClassName"),
-    (33, "core.v1.PersistentVolumeSpec", "volumeAttributesClassName"),
-    (32, "core.v1.PodSpec", "hostUsers"),
-    (32, "core.v1.SecurityContext", "procMount"),
-    (32, "core.v1.Container", "resizePolicy"),
-    (32, "core.v1.PodSecurityContext", "supplementalGroupsPolicy"),
-    (32, "core.v1.PodSecurityContext", "seLinuxChangePolicy"),
-    (31, "batch.v1.JobSpec", "managedBy"),
-    (30, "core.v1.VolumeMount", "recursiveReadOnly"),
-    (30, "core.v1.PodAffinityTerm", "matchLabelKeys"),
-    (30, "core.v1.PodAffinityTerm", "mismatchLabelKeys"),
-    (30, "batch.v1.JobSpec", "successPolicy"),
-    (30, "core.v1.ServiceSpec", "trafficDistribution"),
-    (30, "apiextensions.v1.CustomResourceDefinitionVersion", "selectableFields"),
-];
-
 pub(super) struct Mutator {
     root: Value,
     named: Value,
@@ -50,18 +28,9 @@ impl Mutator {
         }
         let version = object["apiVersion"].as_str().unwrap();
         let prefix = if version.contains('/') { "apis" } else { "api" };
-        let mut named = cluster.get_path(&format!("/openapi/v3/{prefix}/{version}")).await.unwrap()
+        let named = cluster.get_path(&format!("/openapi/v3/{prefix}/{version}")).await.unwrap()
             ["components"]["schemas"]
             .take();
-        let minor =
-            cluster.get_path("/version").await.unwrap()["minor"].as_str().unwrap().parse().unwrap();
-        for (name, schema) in named.as_object_mut().unwrap() {
-            for (until, type_, field) in DROPPED_UNTIL {
-                if until >= minor && name.ends_with(type_) {
-                    schema["properties"].as_object_mut().unwrap().remove(field);
-                }
-            }
-        }
         let is_root = |schema: &&Value| {
             schema["x-kubernetes-group-version-kind"][0]["kind"] == object["kind"]
         };

@@ -51,7 +51,7 @@ impl Stage {
 }
 
 #[tokio::test]
-async fn dup_key() {
+async fn a_duplicate_list_key_is_judged_as_the_server_does() {
     let stage = Stage::new().await;
     let valid = stage.deployment("{containers: [{name: app, image: a}]}");
     let twice = stage.deployment("{containers: [{name: app, image: a, env: [{name: MODE, value: a}, {name: MODE, value: b}]}]}");

@@ -88,7 +88,7 @@ async fn eight_controllers_lose_no_condition() {
 }
 
 #[tokio::test]
-async fn cond_foreign() {
+async fn another_writers_condition_survives() {
     let (api, cached) = with_conditions("Audited", false).await;
     let resource = api.resource_url();
     let mut calls = 0;

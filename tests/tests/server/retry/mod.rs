@@ -83,7 +83,7 @@ async fn a_fresh_cache_costs_one_request_and_no_change_costs_no_write() {
 }
 
 #[tokio::test]
-async fn retry_cache() {
+async fn a_stale_cache_loses_no_update() {
     let stage = Stage::new().await;
     let set = |count| json!({"data": {"count": count}});
     stage.cluster.patch(&stage.map, &set("10"), "other").await.unwrap();

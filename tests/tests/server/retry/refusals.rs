@@ -20,7 +20,7 @@ use super::{Stage, count, increment, meanwhile};
 use crate::{deployment, log_of, typed};
 
 #[tokio::test]
-async fn retry_ownership() {
+async fn an_update_owns_only_what_it_changes() {
     let stage = Stage::new().await;
     let mut web = deployment(&stage.namespace, json!({}));
     web["spec"]["replicas"] = json!(2);

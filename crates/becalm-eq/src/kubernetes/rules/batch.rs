@@ -49,7 +49,7 @@ fn job(job: &mut Draft<'_>) {
 }
 
 /// Gives a Job's template the labels that the server generated for its selector.
-pub(crate) fn carry_generated_labels<'a>(job: &mut Draft<'a>, stored: Node<'a>) {
+pub(super) fn carry_generated_labels<'a>(job: &mut Draft<'a>, stored: Node<'a>) {
     if stored.at("spec.manualSelector") == Bool(true) {
         return;
     }

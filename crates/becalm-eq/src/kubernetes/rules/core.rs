@@ -12,7 +12,7 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
         Go::CoreSecret => Rule::defaults(&[], secret),
         Go::CoreNamespace => Rule::update(namespace),
         Go::CoreLimitRangeItem => Rule::defaults(&[], limit_range_item),
-        Go::CoreNodeSpec => Rule { gated: &["configSource"], ..Rule::defaults(&[], pod_cidrs) },
+        Go::CoreNodeSpec => Rule::defaults(&[], pod_cidrs),
         Go::CoreNode => {
             Rule { assigned: &["spec.podCIDR", "spec.podCIDRs", "spec.providerID"], ..Rule::NONE }
         }

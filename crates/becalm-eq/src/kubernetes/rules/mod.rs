@@ -1,5 +1,6 @@
 //! What probing cannot find: defaults that depend on other fields, and the steps of each kind.
 
+mod admitted;
 mod apiextensions;
 mod apps;
 mod batch;
@@ -22,10 +23,6 @@ pub(crate) struct Rule {
     pub(crate) computes: &'static [&'static str],
     /// Runs once the struct's members are normalised, and must leave them so.
     pub(crate) defaults: fn(&mut Draft<'_>),
-    /// Fields that a default server drops, because their feature gate is off.
-    pub(crate) gated: &'static [&'static str],
-    /// Gated features that are more than one field.
-    pub(crate) features: &'static [Feature],
     /// For a whole object: what the server does on every update.
     pub(crate) update: Carry,
     /// For a whole object: what the server assigns once, and a replace may not drop.
@@ -34,29 +31,12 @@ pub(crate) struct Rule {
     pub(crate) unowned: &'static [&'static str],
 }
 
-pub(crate) struct Feature {
-    pub(crate) name: &'static str,
-    pub(crate) is_used: fn(Node<'_>) -> bool,
-    pub(crate) drop: fn(&mut Draft<'_>),
-}
-
 impl Rule {
-    pub(crate) const NONE: Self = Self {
-        computes: &[],
-        defaults: |_| {},
-        gated: &[],
-        features: &[],
-        update: |_, _| {},
-        assigned: &[],
-        unowned: &[],
-    };
+    pub(crate) const NONE: Self =
+        Self { computes: &[], defaults: |_| {}, update: |_, _| {}, assigned: &[], unowned: &[] };
 
     const fn defaults(computes: &'static [&'static str], defaults: fn(&mut Draft<'_>)) -> Self {
         Self { computes, defaults, ..Self::NONE }
-    }
-
-    const fn gated(gated: &'static [&'static str]) -> Self {
-        Self { gated, ..Self::NONE }
     }
 
     const fn update(update: Carry) -> Self {
@@ -64,7 +44,19 @@ impl Rule {
     }
 }
 
-pub(crate) use batch::carry_generated_labels;
+pub(crate) use admitted::may_be_added_to_pod;
+
+/// Gives a desired object what the server made up for the stored one, and a replace may not drop.
+pub(crate) fn carry_generated<'a>(go: Go, draft: &mut Draft<'a>, stored: Node<'a>) {
+    for path in rule(go).assigned {
+        draft.fill(path, stored.at(path));
+    }
+    match go {
+        Go::BatchJob => batch::carry_generated_labels(draft, stored),
+        Go::CorePod => admitted::carry_into_pod(draft, stored),
+        _ => {}
+    }
+}
 
 #[inline]
 pub(crate) fn rule(go: Go) -> Rule {

@@ -1,8 +1,6 @@
 //! Pods and pod templates.
 
-use std::collections::BTreeSet;
-
-use super::{Feature, Rule, image::default_pull_policy};
+use super::{Rule, image::default_pull_policy};
 use crate::{
     schema::Go,
     value::{
@@ -15,49 +13,20 @@ const CONTAINER_LISTS: [&str; 2] = ["spec.containers", "spec.initContainers"];
 const AUTOMATIC_TOLERATIONS: [&str; 2] =
     ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
-const STOP_SIGNAL: Feature = Feature {
-    name: "stopSignal",
-    is_used: |container| !container.at("lifecycle.stopSignal").is_null(),
-    drop: |container| {
-        let is_alone = container.get("lifecycle").entries().len() == 1;
-        container.remove(if is_alone { "lifecycle" } else { "lifecycle.stopSignal" });
-    },
-};
-const POD_FEATURES: [Feature; 2] = [
-    Feature {
-        name: "containers[*].restartPolicy",
-        is_used: |spec| any_item_has(spec.at("containers"), "restartPolicy"),
-        drop: |spec| spec.each("containers", |container| container.remove("restartPolicy")),
-    },
-    Feature {
-        name: "volumes[*].image",
-        is_used: |spec| any_item_has(spec.at("volumes"), "image"),
-        drop: drop_image_volumes,
-    },
-];
-
 #[inline]
 pub(super) fn rule(go: Go) -> Option<Rule> {
     Some(match go {
-        Go::CoreContainer | Go::CoreEphemeralContainer => Rule {
-            gated: &["restartPolicyRules"],
-            features: &[STOP_SIGNAL],
-            ..Rule::defaults(&["imagePullPolicy"], |container| {
+        Go::CoreContainer | Go::CoreEphemeralContainer => {
+            Rule::defaults(&["imagePullPolicy"], |container| {
                 pull_policy(container, "image", "imagePullPolicy")
             })
-        },
+        }
         Go::CoreImageVolumeSource => {
             Rule::defaults(&[], |source| pull_policy(source, "reference", "pullPolicy"))
         }
         Go::CoreVolume => Rule::defaults(&["emptyDir"], volume),
 
-        Go::CoreEnvVarSource => Rule::gated(&["fileKeyRef"]),
-        Go::CoreVolumeProjection => Rule::gated(&["clusterTrustBundle", "podCertificate"]),
-        Go::CorePodSpec => Rule {
-            gated: &["hostnameOverride"],
-            features: &POD_FEATURES,
-            ..Rule::defaults(&[], service_account)
-        },
+        Go::CorePodSpec => Rule::defaults(&[], service_account),
         Go::CorePod => Rule {
             update: admit,
             assigned: &["spec.nodeName", "spec.serviceAccount", "spec.serviceAccountName"],
@@ -76,23 +45,6 @@ fn pull_policy(draft: &mut Draft<'_>, image: &str, policy: &'static str) {
 fn volume(volume: &mut Draft<'_>) {
     if volume.node.entries().iter().all(|(name, _)| *name == "name") {
         volume.set("emptyDir", Node::EMPTY);
-    }
-}
-
-fn any_item_has(list: Node<'_>, field: &str) -> bool {
-    list.items().iter().any(|item| item.member(field).is_some())
-}
-
-fn drop_image_volumes(spec: &mut Draft<'_>) {
-    let volumes = spec.get("volumes").items().iter();
-    let dropped: BTreeSet<&str> = volumes
-        .filter(|volume| volume.member("image").is_some())
-        .map(|volume| volume.at("name").text())
-        .collect();
-    let is_kept = |item: &Node<'_>| !dropped.contains(item.at("name").text());
-    spec.retain("volumes", is_kept);
-    for containers in ["containers", "initContainers", "ephemeralContainers"] {
-        spec.each(containers, |container| container.retain("volumeMounts", is_kept));
     }
 }
 

@@ -1,0 +1,147 @@
+//! An applier that learns the server's version and schemas.
+
+use std::time::Duration;
+
+use becalm_apply::{Conflicts, Outcome};
+use becalm_testenv::TestServer;
+use becalm_tests::{
+    eventually,
+    faults::{Fault, Faulty, When},
+    skip_time,
+};
+use serde_json::{Value, json};
+
+use super::Stage;
+use crate::{
+    deployment,
+    equality::{
+        every_kind,
+        versions::{gated_objects, with_later_gates},
+    },
+    install_kind_on,
+};
+
+impl Stage<'_> {
+    fn restart_learning(&mut self) {
+        self.restart();
+        self.applier = self.applier.clone().learn_from_server();
+    }
+
+    async fn count_writes(&self, object: &Value) -> usize {
+        let audit = self.server.audit();
+        self.apply(object).await.unwrap();
+        audit.requests().await.unwrap().user(self.user.name()).writes().len()
+    }
+
+    async fn until_published(&self, api_version: &str, text: &str) {
+        let path = format!("/openapi/v3/apis/{api_version}");
+        let probe = async || {
+            Ok(self.cluster.get_path(&path).await.ok().filter(|it| it.to_string().contains(text)))
+        };
+        eventually("the schema is published", probe).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn after_a_restart_nothing_is_written_to_any_kind() {
+    rests_after_a_restart(&TestServer::start().await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn nor_with_the_gates_of_later_versions() {
+    rests_after_a_restart(&with_later_gates().start().await.unwrap()).await;
+}
+
+async fn rests_after_a_restart(server: &TestServer) {
+    let mut stage = Stage::on(server).await;
+    let (mut objects, _) = every_kind::objects(server).await;
+    objects.push(stage.object("{apiVersion: v1, kind: Namespace, metadata: {name: bare}}"));
+    for (index, mut gated) in gated_objects().into_iter().enumerate() {
+        gated["metadata"]["name"] = json!(format!("gated-{index}"));
+        gated["metadata"]["namespace"] = json!(stage.namespace);
+        // An older server refuses the fields that it has never heard of.
+        if server.minor_version() >= 34 || stage.cluster.dry_run_apply(&gated, "us").await.is_ok() {
+            objects.push(gated);
+        }
+    }
+    stage.restart_learning();
+    for object in &objects {
+        stage.apply(object).await.unwrap();
+    }
+
+    stage.restart_learning();
+    let audit = server.audit();
+    for object in &objects {
+        assert_eq!(stage.apply(object).await.unwrap(), Outcome::Unchanged, "{object}");
+    }
+    let writes = audit.requests().await.unwrap().user(stage.user.name()).writes();
+    assert!(writes.is_empty(), "{writes}");
+}
+
+#[tokio::test]
+async fn a_changed_crd_is_followed_without_a_restart() {
+    let server = TestServer::start().await.unwrap();
+    let mut stage = Stage::on(&server).await;
+    let schema = |default: &str| {
+        let item = json!({"type": "object", "properties": {"size": {"type": "string", "default": default}}});
+        json!({"spec": {"type": "object", "properties": {"disks": {"type": "array", "items": item}}}})
+    };
+    install_kind_on(&server, "Rack", schema("first")).await;
+    stage.until_published("test.example/v1", "first").await;
+    let rack = stage.object("{apiVersion: test.example/v1, kind: Rack, spec: {disks: [{}]}}");
+    stage.apply(&rack).await.unwrap();
+    stage.restart_learning();
+    assert_eq!(stage.count_writes(&rack).await, 0);
+
+    install_kind_on(&server, "Rack", schema("second")).await;
+    stage.until_published("test.example/v1", "second").await;
+    let is_followed = async || {
+        skip_time(Duration::from_secs(31)).await;
+        stage.apply(&rack).await?;
+        Ok((stage.live(&rack).await["spec"]["disks"][0]["size"] == "second").then_some(()))
+    };
+    eventually("the new default is applied", is_followed).await.unwrap();
+    assert_eq!(stage.count_writes(&rack).await, 0);
+}
+
+#[tokio::test]
+async fn a_running_applier_sends_a_field_once_its_gate_has_opened() {
+    let server = TestServer::builder().kubernetes("1.34").start().await.unwrap();
+    let mut stage = Stage::on(&server).await;
+    stage.restart_learning();
+    let web = deployment(&stage.namespace, json!({"hostnameOverride": "own"}));
+    let field = async |stage: &Stage<'_>| {
+        stage.live(&web).await["spec"]["template"]["spec"]["hostnameOverride"].take()
+    };
+    assert!(stage.start(&web).await.await.unwrap().call_again_in().is_some());
+    stage.restart_learning();
+    for _ in 0..2 {
+        assert_eq!((stage.count_writes(&web).await, field(&stage).await), (0, Value::Null));
+        skip_time(Duration::from_secs(600)).await;
+    }
+
+    server.restart_with(["--feature-gates=HostnameOverride=true"]).await.unwrap();
+    stage.causes();
+    let outcome = stage.apply(&web).await.unwrap();
+    assert!(outcome.to_string().contains("hostnameOverride"), "{outcome}");
+    assert_eq!((field(&stage).await, stage.causes()), (json!("own"), vec!["us".into()]));
+    assert_eq!(stage.start(&web).await.await.unwrap().call_again_in(), None);
+}
+
+#[tokio::test]
+async fn without_discovery_it_works_as_before_and_says_so_once() {
+    let mut stage = Stage::new().await;
+    let refuse = |request: &http::Request<_>| {
+        (!request.uri().path().starts_with("/api"))
+            .then_some((Fault::Code(403), When::BeforeCommit))
+    };
+    stage.restart_with(Faulty::new(stage.user.config(), refuse).unwrap().client, Conflicts::Force);
+    stage.applier = stage.applier.clone().learn_from_server();
+    let log = crate::log_of(async {
+        let map = stage.map("1");
+        assert_eq!(stage.apply(&map).await.unwrap(), Outcome::Created);
+        skip_time(Duration::from_secs(31)).await;
+        assert_eq!(stage.count_writes(&map).await, 0);
+    });
+    assert_eq!(log.await.matches("cannot learn from the server").count(), 1);
+}

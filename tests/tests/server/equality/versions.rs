@@ -1,0 +1,230 @@
+//! A comparer that is told the server's version, gates and schemas.
+
+use becalm_eq::{Comparer, Doubt, Kubernetes, Verdict, compare, equivalent};
+use becalm_testenv::{Builder, TestServer};
+use becalm_tests::{eventually, judge};
+use serde_json::{Value, json};
+
+use crate::{deployment, lab::Lab, server, typed, yaml};
+
+/// Applies the object if the server takes it, and checks that a second apply is known to change nothing.
+async fn rests(lab: &Lab<'_>, comparer: &Comparer, mut object: Value) -> bool {
+    object["metadata"]["name"] = json!(format!("n{}", fastrand::u32(..)));
+    object["metadata"]["namespace"] = json!(lab.namespace);
+    if lab.cluster.apply(&object, "us").await.is_err() {
+        return false;
+    }
+    let ruling = judge::apply(&lab.cluster, &object, "us").await.unwrap();
+    let diff = comparer.compare(&object, &ruling.live, "us").unwrap();
+    assert_eq!(
+        (diff.verdict(), ruling.verdict),
+        (Verdict::Same, Verdict::Same),
+        "{diff}\n{object}"
+    );
+    true
+}
+
+/// One object for each field that some version drops.
+pub(crate) fn gated_objects() -> Vec<Value> {
+    let pods = [
+        "{resources: {limits: {cpu: '1'}}}",
+        "{resourceClaims: [{name: a, resourceClaimName: a}], containers: [{name: a, image: a, resources: {claims: [{name: a}]}}]}",
+        "{hostUsers: false, containers: [{name: a, image: a, securityContext: {procMount: Unmasked}}]}",
+        "{containers: [{name: a, image: a, resizePolicy: [{resourceName: cpu, restartPolicy: NotRequired}]}]}",
+        "{securityContext: {supplementalGroupsPolicy: Strict}}",
+        "{securityContext: {seLinuxChangePolicy: Recursive}}",
+        "{volumes: [{name: v}], containers: [{name: a, image: a, volumeMounts: [{name: v, mountPath: /v, readOnly: true, recursiveReadOnly: Enabled}]}]}",
+        "{affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a, labelSelector: {}, matchLabelKeys: [b]}]}}}",
+        "{hostnameOverride: a}",
+        "{volumes: [{name: v}], containers: [{name: a, image: a, env: [{name: A, valueFrom: {fileKeyRef: {volumeName: v, path: a, key: A}}}]}]}",
+        "{volumes: [{name: v, image: {reference: a}}]}",
+        "{containers: [{name: a, image: a, restartPolicy: Always}]}",
+        "{volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, volumeAttributesClassName: a}}}}]}",
+    ];
+    let job = "template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}";
+    let claim = "accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, volumeAttributesClassName: a";
+    let set = "serviceName: a, selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}";
+    let target = "maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}";
+    let others = [
+        format!("batch/v1, kind: Job, spec: {{managedBy: a.example/b, {job}}}"),
+        format!("batch/v1, kind: CronJob, spec: {{schedule: '@daily', jobTemplate: {{spec: {{managedBy: a.example/b, {job}}}}}}}"),
+        format!("batch/v1, kind: Job, spec: {{completionMode: Indexed, completions: 2, successPolicy: {{rules: [{{succeededCount: 1}}]}}, {job}}}"),
+        format!("v1, kind: PersistentVolumeClaim, spec: {{{claim}}}"),
+        format!("apps/v1, kind: StatefulSet, spec: {{{set}, volumeClaimTemplates: [{{metadata: {{name: a}}, spec: {{{claim}}}}}]}}"),
+        format!("apps/v1, kind: StatefulSet, spec: {{{set}, updateStrategy: {{rollingUpdate: {{maxUnavailable: 2}}}}}}"),
+        format!("autoscaling/v2, kind: HorizontalPodAutoscaler, spec: {{{target}, behavior: {{scaleUp: {{tolerance: '0.2'}}}}}}"),
+        format!("autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {{annotations: {{a: b, autoscaling.alpha.kubernetes.io/metrics: '[]'}}}}, spec: {{{target}}}"),
+        "v1, kind: Service, spec: {trafficDistribution: PreferClose, ports: [{port: 80}]}".into(),
+        "discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, endpoints: [{addresses: [192.0.2.1], hints: {forNodes: [{name: a}]}}]".into(),
+        "v1, kind: ServiceAccount".into(),
+        "storage.k8s.io/v1, kind: CSIDriver, spec: {nodeAllocatableUpdatePeriodSeconds: 60}".into(),
+        "resource.k8s.io/v1, kind: DeviceClass, spec: {extendedResourceName: a.example/b}".into(),
+        "resource.k8s.io/v1, kind: ResourceSlice, spec: {driver: a.example, allNodes: true, pool: {name: a, resourceSliceCount: 1}, devices: [{name: a, allowMultipleAllocations: true, bindsToNode: true, taints: [{key: a, effect: NoSchedule}]}]}".into(),
+    ];
+    let mut respelled = deployment("", json!({}));
+    respelled["metadata"]["annotations"] = json!({"deprecated.deployment.rollback.to": "02"});
+    let pods = pods.into_iter().map(|pod| {
+        deployment("", yaml(&format!("{{apiVersion: v1, kind: Pod, spec: {pod}}}"))["spec"].take())
+    });
+    pods.chain(others.iter().map(|rest| yaml(&format!("{{apiVersion: {rest}}}"))))
+        .chain([respelled])
+        .collect()
+}
+
+async fn count_at_rest(server: &TestServer, comparer: &Comparer) -> usize {
+    let (lab, mut count) = (Lab::on(server).await, 0);
+    for object in gated_objects() {
+        count += usize::from(rests(&lab, comparer, object).await);
+    }
+    count
+}
+
+#[tokio::test]
+async fn what_this_version_drops_or_converts_is_no_drift() {
+    let server = server().await;
+    let comparer =
+        Comparer::new().kubernetes(Kubernetes::from_git_version(server.version()).unwrap());
+    let count = count_at_rest(server, &comparer).await;
+    assert!(
+        count >= if server.minor_version() < 34 { 15 } else { gated_objects().len() },
+        "{count}"
+    );
+}
+
+/// 1.34, with the gates that 1.35 to 1.37 turn on.
+pub(crate) fn with_later_gates() -> Builder {
+    let gates = [
+        "ClusterTrustBundle",
+        "ClusterTrustBundleProjection",
+        "ContainerRestartRules",
+        "DRAConsumableCapacity",
+        "DRADeviceBindingConditions",
+        "DRADeviceTaints",
+        "DRAExtendedResource",
+        "DRAPartitionableDevices",
+        "EnvFiles",
+        "HPAConfigurableTolerance",
+        "HostnameOverride",
+        "ImageVolume",
+        "MaxUnavailableStatefulSet",
+        "MutableCSINodeAllocatableCount",
+        "MutatingAdmissionPolicy",
+    ];
+    let options = TestServer::builder()
+        .kubernetes("1.34")
+        .api_server_flag("--runtime-config=admissionregistration.k8s.io/v1beta1=true");
+    gates.into_iter().fold(options, Builder::enable_gate)
+}
+
+#[tokio::test]
+async fn later_versions_are_like_this_one_with_their_gates_on() {
+    let server = with_later_gates().start().await.unwrap();
+    let told = |version| Comparer::new().kubernetes(Kubernetes::from_git_version(version).unwrap());
+    assert_eq!(count_at_rest(&server, &told("v1.37.0")).await, gated_objects().len());
+
+    let lab = Lab::on(&server).await;
+    let set = lab.stateful_set("plain", 1, "1Gi");
+    assert_eq!(
+        told("v1.35.3").equivalent(&set, &lab.put(&set).await).unwrap().verdict(),
+        Verdict::Same
+    );
+
+    // A beta kind merges exactly by its document, and its defaults are doubts.
+    let path = "/openapi/v3/apis/admissionregistration.k8s.io/v1beta1";
+    let comparer = Comparer::new().openapi(&lab.cluster.get_path(path).await.unwrap()).unwrap();
+    let binding = |spec: &str| {
+        yaml(&format!(
+            "{{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {{name: a}}, spec: {{{spec}}}}}"
+        ))
+    };
+    let live = lab
+        .cluster
+        .apply(&binding("policyName: a, matchResources: {matchPolicy: Equivalent}"), "us")
+        .await
+        .unwrap();
+    for (spec, verdict) in [
+        ("policyName: a, matchResources: {matchPolicy: Equivalent}", Verdict::Same),
+        ("policyName: b, matchResources: {matchPolicy: Equivalent}", Verdict::Drift),
+        ("policyName: a, matchResources: {objectSelector: {}}", Verdict::Unknown),
+    ] {
+        assert_eq!(
+            comparer.compare(&binding(spec), &live, "us").unwrap().verdict(),
+            verdict,
+            "{spec}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_storage_version_prunes_and_defaults_too() {
+    let lab = Lab::on(server().await).await;
+    let version = |name: &str, properties: Value| {
+        json!({"name": name, "served": true, "storage": name == "v1", "schema":
+        {"openAPIV3Schema": {"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}}}})
+    };
+    let (text, defaulted) = (json!({"type": "string"}), json!({"type": "string", "default": "d"}));
+    let crd = json!({"metadata": {"name": "silos.storage.test.example"}, "spec": {"group": "storage.test.example",
+        "scope": "Namespaced", "names": {"kind": "Silo", "plural": "silos"}, "versions": [
+            version("v1", json!({"both": defaulted, "old": defaulted})), version("v2", json!({"both": text, "new": text}))]}});
+    lab.server.install_crd(&typed(crd.clone())).await.unwrap();
+    let silo =
+        json!({"apiVersion": "storage.test.example/v2", "kind": "Silo", "spec": {"new": "lost"}});
+    assert!(rests(&lab, &Comparer::new().crd(&crd).unwrap(), silo).await);
+}
+
+#[tokio::test]
+async fn what_admission_adds_to_a_pod_is_left_aside_or_doubted() {
+    let lab = Lab::new().await;
+    let pod = lab.pod("plain");
+    let live = lab.put(&pod).await;
+    assert!(live["spec"]["volumes"].is_array());
+    let diff = equivalent(&pod, &live).unwrap();
+    assert_eq!(diff.verdict(), Verdict::Same, "{diff}");
+
+    let mut range = lab.object("v1", "LimitRange", "defaults");
+    range["spec"] = json!({"limits": [{"type": "Container", "default": {"cpu": "1"}}]});
+    lab.put(&range).await;
+    let limited = async || {
+        Ok(Some(lab.cluster.dry_run_create(&lab.pod("limited")).await?)
+            .filter(|pod| pod["metadata"]["annotations"].is_object()))
+    };
+    let diff =
+        equivalent(&lab.pod("limited"), &eventually("the range counts", limited).await.unwrap())
+            .unwrap();
+    assert!(
+        diff.changes().is_empty() && matches!(diff.doubts(), [Doubt::Admission { .. }, ..]),
+        "{diff}"
+    );
+}
+
+#[test]
+fn a_version_that_is_not_known_leaves_doubts() {
+    let desired = deployment(
+        "a",
+        json!({"containers": [{"name": "a", "lifecycle": {"stopSignal": "SIGINT"}}]}),
+    );
+    let doubts = |version: &str| {
+        let comparer = Comparer::new().kubernetes(Kubernetes::from_git_version(version).unwrap());
+        comparer
+            .equivalent(&desired, &deployment("a", json!({"containers": [{"name": "a"}]})))
+            .unwrap()
+            .doubts()
+            .len()
+    };
+    assert_eq!(
+        ["v1.30.4+k3s1", "1.32+", "v1.37.1-gke.100", "v1.38.0", "v1.29.9"].map(doubts),
+        [0, 0, 0, 1, 1]
+    );
+    assert!(
+        ["", "v2.1", "latest", "1"].iter().all(|text| Kubernetes::from_git_version(text).is_err())
+    );
+
+    let driver = |spec: Value| json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": "a"}, "spec": spec});
+    let newer = equivalent(&driver(json!({})), &driver(json!({"ofALaterVersion": false}))).unwrap();
+    assert_eq!(newer.verdict(), Verdict::Unknown);
+
+    let slice = |device: Value| json!({"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": {"name": "a"}, "spec": {"devices": [device]}});
+    let tainted = slice(json!({"name": "a", "taints": [{"key": "a", "effect": "NoSchedule"}]}));
+    let diff = compare(&tainted, &slice(json!({"name": "a"})), "us").unwrap();
+    assert!(diff.doubts().iter().any(|doubt| matches!(doubt, Doubt::FeatureGate { .. })), "{diff}");
+}
