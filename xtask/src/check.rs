@@ -21,6 +21,7 @@ const FORBIDDEN: [(&str, &[&str]); 5] = [
 
 pub(crate) fn run() -> Result<()> {
     let members = members::published(shell::root())?;
+    crate::layers::check(shell::root())?;
     for (name, forbidden) in FORBIDDEN {
         dependencies(name, forbidden)?;
     }
@@ -39,7 +40,7 @@ pub(crate) fn run() -> Result<()> {
         // Empty, since `.cargo/config.toml` would fill it in if it were unset.
         shell::run(check.env("K8S_OPENAPI_ENABLED_VERSION", ""))?;
     }
-    Ok(())
+    crate::readmes::check(shell::root(), &members)
 }
 
 fn cargo(arguments: &str) -> Command {

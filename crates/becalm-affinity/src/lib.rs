@@ -1,3 +1,11 @@
+// The first definition of a link counts, so in rustdoc these replace the README's links to files.
+//! [`Nodes`]: crate::Nodes
+//! [`Peers`]: crate::Peers
+//! [`Placement`]: crate::Placement
+//! [`Selector`]: crate::Selector
+//! [`Spread`]: crate::Spread
+//! [`tidy`]: crate::tidy()
+//!
 #![doc = include_str!("../README.md")]
 
 mod error;

@@ -36,7 +36,7 @@ fn requiring(terms: Value) -> Affinity {
 }
 
 #[test]
-fn aff_empty() {
+fn an_empty_list_is_left_out_or_refused() {
     for nodes in [
         Nodes::all_of(Vec::<Nodes>::new()),
         label("pair").none_of(NONE).into(),
@@ -71,7 +71,7 @@ fn one_of_nothing_drops_its_alternative_and_then_names_its_key() {
 }
 
 #[test]
-fn aff_and() {
+fn two_requirements_must_both_hold() {
     let (zone, disk) = (label("zone").is("a"), label("disk").is("ssd"));
     let both = built(Placement::new().require_nodes(zone.clone()).require_nodes(disk.clone()));
     let expected = json!([{"matchExpressions": [is_in("disk", "ssd"), is_in("zone", "a")]}]);
@@ -82,7 +82,7 @@ fn aff_and() {
 }
 
 #[test]
-fn aff_keep() {
+fn the_rules_that_a_pod_has_are_kept() {
     let users = requiring(json!([{"matchExpressions": [is_in("zone", "a")]}]));
     let mut pod = PodSpec { affinity: Some(users.clone()), ..Default::default() };
     Placement::new().one_per_node([("app", "web")]).apply_to(&mut pod).unwrap();
@@ -93,7 +93,7 @@ fn aff_keep() {
 }
 
 #[test]
-fn sel_empty() {
+fn an_empty_selector_must_be_asked_for() {
     assert_eq!(json!(Selector::all().build().unwrap()), json!({}));
     let empty = [
         Selector::from(&BTreeMap::new()),

@@ -1,3 +1,12 @@
+// The first definition of a link counts, so in rustdoc these replace the README's links to files.
+//! [`ConditionLike`]: crate::ConditionLike
+//! [`Conditions`]: crate::Conditions
+//! [`Judge`]: crate::Judge
+//! [`Pass`]: crate::Pass
+//! [`Report`]: crate::Report
+//! [`Rule`]: crate::Rule
+//! [`Source`]: crate::Source
+//!
 #![doc = include_str!("../README.md")]
 
 mod condition;

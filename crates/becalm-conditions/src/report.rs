@@ -11,6 +11,13 @@ const MOST_CAUSES: usize = 64;
 /// time and the generation.
 ///
 /// [`Conditions::set`]: crate::Conditions::set
+///
+/// ```
+/// use becalm_conditions::Report;
+///
+/// assert!(Report::new("Ready", true, "Synced").is_ok());
+/// assert!(Report::new("Ready", true, "no spaces allowed").is_err());
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Report {

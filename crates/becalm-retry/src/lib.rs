@@ -1,3 +1,7 @@
+// The first definition of a link counts, so in rustdoc these replace the README's links to files.
+//! [`Error`]: crate::Error
+//! [`Retry`]: crate::Retry
+//!
 #![doc = include_str!("../README.md")]
 
 mod arguments;

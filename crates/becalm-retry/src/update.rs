@@ -15,6 +15,14 @@ use crate::{
 };
 
 /// The result of an update. [`Retry`](crate::Retry) has an example.
+///
+/// ```
+/// fn log<K: kube::ResourceExt>(updated: &becalm_retry::Updated<K>) {
+///     if updated.was_written() {
+///         println!("updated {}", updated.object().name_any());
+///     }
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Updated<K> {
     object: K,

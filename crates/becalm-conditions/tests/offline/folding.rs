@@ -77,7 +77,7 @@ fn reasons_are_valid_in_both_styles() {
 }
 
 #[test]
-fn cond_stale() {
+fn a_stale_condition_does_not_count() {
     let child = |observed| Condition {
         observed_generation: Some(observed),
         ..condition("ChildAvailable", "True", "AsExpected", "")
@@ -88,7 +88,7 @@ fn cond_stale() {
 }
 
 #[test]
-fn cond_long() {
+fn long_text_is_cut_to_what_the_server_takes() {
     let failing = |index: usize| {
         let status = if index == 299 { "True" } else { "Unknown" };
         condition(

@@ -29,7 +29,7 @@ fn cond_same_and_cond_slow() {
 }
 
 #[test]
-fn cond_reset() {
+fn a_pass_that_ends_where_it_began_changes_nothing() {
     let mut list =
         vec![condition("B", "True", "Checked", ""), condition("A", "False", "Checked", "")];
     let mut conditions = Conditions::new(&mut list, None, at(5));
@@ -39,7 +39,7 @@ fn cond_reset() {
 }
 
 #[test]
-fn cond_dup() {
+fn duplicate_types_are_reduced_to_one() {
     let mut list = vec![condition("Old", "False", "A", ""), condition("Old", "True", "B", "")];
     Conditions::new(&mut list, None, at(0))
         .set(report("Synced", false))
@@ -51,7 +51,7 @@ fn cond_dup() {
 }
 
 #[test]
-fn cond_generation() {
+fn a_condition_carries_the_generation() {
     let mut list = Vec::<Condition>::new();
     Conditions::new(&mut list, Some(3), at(0)).set(report("Ready", true));
     assert!(Conditions::new(&mut list, Some(4), at(7)).set(report("Ready", true)).changed());
