@@ -85,7 +85,8 @@ impl Comparer {
     ///
     /// # Errors
     /// If the path cannot be parsed. If the kind has no such path, each comparison fails with
-    /// [`Error::UnknownPath`].
+    /// [`Error::UnknownPath`]. A field that is newer than the tables counts as there if desired or live
+    /// has it, or the [server's schema](Self::openapi).
     pub fn ignore(mut self, path: &str) -> Result<Self, Error> {
         self.ignored.push(Ignored::parse(path)?);
         Ok(self)
@@ -163,7 +164,7 @@ impl Comparer {
             )?;
             let kind = desired.at("kind").text();
             if let Some(known) = self.catalog.find(desired.at("apiVersion").text(), kind) {
-                self.ignored.iter().try_for_each(|path| path.check(known.ty, kind))?;
+                self.ignored.iter().try_for_each(|path| path.check(known.ty, kind, &[desired]))?;
             }
             return Ok(desired.to_json());
         };

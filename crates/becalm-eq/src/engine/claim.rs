@@ -15,7 +15,8 @@ pub(crate) fn claim<'a>(arena: &'a Bump, value: Node<'a>, ty: &'a Type) -> Set<'
         _ if ty.is_atomic() => Set::LEAF,
         Type::List(list) => {
             let mut children = ArenaVec::with_capacity_in(value.items().len(), arena);
-            for (index, &item) in value.items().iter().enumerate() {
+            // An item that pruning has emptied is null, and no longer has even its default key.
+            for (index, &item) in value.items().iter().enumerate().filter(|it| !it.1.is_null()) {
                 let inside = claim(arena, item, &list.item.ty);
                 children.push((list.step(arena, item, index), Set { member: true, ..inside }));
             }

@@ -39,15 +39,16 @@ impl Ignored {
         Ok(Self { segments: fieldpath::parse(text)?, text: text.into() })
     }
 
-    /// Fails unless the path can match in an object of this type.
-    pub(crate) fn check(&self, root: &Type, kind: &str) -> Result<(), Error> {
+    /// Fails unless the path can match in an object of this type. A field that one of `objects` has is
+    /// no typo, though it may be newer than the type.
+    pub(crate) fn check(&self, root: &Type, kind: &str, objects: &[Node<'_>]) -> Result<(), Error> {
         let lacking = |reason: String| Error::UnknownPath {
             path: self.text.clone(),
             kind: kind.into(),
             reason,
         };
         let mut ty = root;
-        for segment in &self.segments {
+        for (index, segment) in self.segments.iter().enumerate() {
             ty = match (ty, segment) {
                 (Type::Opaque, _) => return Ok(()),
                 (Type::Loose(_), Segment::Every | Segment::Index(_) | Segment::Where(_)) => {
@@ -68,6 +69,11 @@ impl Ignored {
                     )));
                 }
                 (_, Segment::Field(name)) if has_field(ty, name) => &ty.below(Step::Field(name)).ty,
+                (Type::Object(_), Segment::Field(_))
+                    if objects.iter().any(|it| occurs_in(*it, &self.segments[..=index])) =>
+                {
+                    return Ok(());
+                }
                 (_, Segment::Field(name)) => {
                     return Err(lacking(format!("there is no field {name:?}")));
                 }
@@ -108,6 +114,20 @@ impl Ignored {
             keep.below(step),
         );
         desired.with(graft.arena, twin, value)
+    }
+}
+
+/// Whether there is something at this path, in any item of the lists on the way.
+fn occurs_in(value: Node<'_>, path: &[Segment]) -> bool {
+    match path.split_first() {
+        None => true,
+        Some((Segment::Field(name), rest)) => {
+            value.member(name).is_some_and(|it| occurs_in(it, rest))
+        }
+        Some((_, rest)) => {
+            let entries = value.entries().iter().map(|entry| &entry.1);
+            value.items().iter().chain(entries).any(|inside| occurs_in(*inside, rest))
+        }
     }
 }
 

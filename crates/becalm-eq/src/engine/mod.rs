@@ -9,3 +9,4 @@ pub(crate) mod pair;
 mod predict;
 mod prune;
 mod validate;
+mod versions;

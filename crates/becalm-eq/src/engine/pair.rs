@@ -12,7 +12,7 @@ use crate::{
         tables,
     },
     ownership::Managers,
-    schema::{self, Type},
+    schema::{self, Type, Version},
     value::{Capture, Node, Origin},
 };
 
@@ -26,6 +26,7 @@ pub(crate) struct Pair<'a> {
     pub(crate) ty: &'a Type,
     pub(crate) known_from: KnownFrom,
     pub(crate) stored_as: Option<&'a Type>,
+    pub(crate) versions: &'a [Version],
     pub(crate) catalog: &'a Catalog,
     /// If so, neither side has a status here.
     pub(crate) status_is_separate: bool,
@@ -73,7 +74,9 @@ impl<'a> Pair<'a> {
         let arena = &storage.arena;
         let desired = capture_object(Capture::new(arena, Origin::Fresh), desired, Side::Desired)?;
         let known = catalog.find(desired.at("apiVersion").text(), desired.at("kind").text());
-        let capture = Capture::new(arena, origin)
+        // A read adds the defaults of the version that an object was stored in, and no other's.
+        let has_versions = known.is_some_and(|known| !known.versions.is_empty());
+        let capture = Capture::new(arena, if has_versions { Origin::Fresh } else { origin })
             .skip_status(known.is_some_and(|known| known.status_is_separate));
         Self::new(storage, catalog, desired, capture_object(capture, live, Side::Live)?)
     }
@@ -93,6 +96,7 @@ impl<'a> Pair<'a> {
             ty: &tables::CORE_POD_TEMPLATE_SPEC,
             known_from: KnownFrom::Tables,
             stored_as: None,
+            versions: &[],
             catalog,
             status_is_separate: false,
             api_version: "v1",
@@ -118,7 +122,7 @@ impl<'a> Pair<'a> {
         };
         let (api_version, kind) = (type_field("apiVersion")?, type_field("kind")?);
         let managers = Managers::parse(arena, live)?;
-        let Known { ty, from: known_from, status_is_separate, stored_as } =
+        let Known { ty, from: known_from, status_is_separate, stored_as, versions } =
             catalog.find(api_version, kind).unwrap_or_else(|| {
                 let owns_status = |subresource: &str| {
                     managers.iter().any(|manager| {
@@ -131,12 +135,7 @@ impl<'a> Pair<'a> {
                 let ty = storage
                     .inferred
                     .get_or_init(|| schema::infer(&managers, &tables::META_OBJECT_META));
-                Known {
-                    ty,
-                    from: KnownFrom::ManagedFields,
-                    status_is_separate: separate,
-                    stored_as: None,
-                }
+                Known::new(ty, KnownFrom::ManagedFields, separate)
             });
         if status_is_separate {
             (desired, live) =
@@ -150,6 +149,7 @@ impl<'a> Pair<'a> {
             ty,
             known_from,
             stored_as,
+            versions,
             catalog,
             status_is_separate,
             api_version,

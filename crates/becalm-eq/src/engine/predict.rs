@@ -1,6 +1,6 @@
 //! Follows the server through an apply or a replace, and says how the result differs from live.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ptr};
 
 use crate::{
     engine::{
@@ -79,18 +79,15 @@ impl<'a> Pair<'a> {
         let mut merged = Merger { arena, normaliser: &mut normaliser }.merge(live, desired, ty);
         let loses_fields = owned != last && !last.is_subset(owned);
         // An entry that stays under an old version blocks every apply once that version is retired.
-        let moves_version = self.managers.applier(manager).is_some_and(|entry| {
-            !entry.api_version.is_empty() && entry.api_version != self.api_version
-        });
+        let last_version = self.managers.applier(manager).map_or("", |entry| entry.api_version);
+        let moves_version = !last_version.is_empty() && last_version != self.api_version;
         let ownership_changes = owned != last || moves_version;
         if let Some(api_version) = self.unconvertible_version(manager, loses_fields) {
             doubts.push(Doubt::OtherVersion { api_version: api_version.into() });
-        } else if loses_fields {
-            let everyone = Set::union(
-                arena,
-                [claimed, self.managers.owned_by_others(arena, manager)].into_iter(),
-            );
-            merged = prune(arena, merged, ty, last, everyone);
+        } else if loses_fields || moves_version {
+            let last_ty = self.type_in(last_version);
+            let everyone = self.owned_by_version(manager, claimed, last_ty);
+            merged = prune(arena, merged, (last, last_ty), &everyone);
         }
         if self.managers.is_empty() && !(owned.is_empty() && self.is_bare(desired)?) {
             doubts.push(Doubt::NoManagedFields);
@@ -103,6 +100,7 @@ impl<'a> Pair<'a> {
 
         let result = self.update(&mut normaliser, merged, live)?;
         let changes = changes(arena, live, result, ty, &self.managers, manager);
+        doubts.extend(self.second_family(result));
         // Where the gates are only assumed, a changed field set is what gets a dropped field sent.
         let is_in_doubt = |feature: &&Feature| match &self.catalog.told {
             Some(kubernetes) => feature.is_kept_by(kubernetes).is_none(),
@@ -147,6 +145,7 @@ impl<'a> Pair<'a> {
         doubts.extend(normaliser.dropped().filter(is_in_doubt).map(gate_doubt));
         let closed_gates = normaliser.dropped().map(|feature| feature.gate.0).collect();
         let mut changes = changes(arena, live, result, ty, &self.managers, "");
+        doubts.extend(self.second_family(result));
         if ty.go() == Some(Go::CorePod) {
             let admitted = changes.extract_if(.., |change| {
                 change.kind == ChangeKind::Removed
@@ -155,6 +154,11 @@ impl<'a> Pair<'a> {
             doubts.extend(admitted.map(|change| Doubt::Admission { path: change.path().into() }));
         }
         Ok(self.weigh(Diff { changes, doubts, ownership_changes: false, closed_gates }))
+    }
+
+    fn second_family(&self, result: Node<'a>) -> Option<Doubt> {
+        let is_service = self.ty.go() == Some(Go::CoreService);
+        (is_service && rules::may_gain_an_ip_family(result, self.live)).then_some(Doubt::DualStack)
     }
 
     fn normaliser(&self, ty: &'a Type) -> Normaliser<'a> {
@@ -175,7 +179,7 @@ impl<'a> Pair<'a> {
     ) -> Result<Node<'a>, Error> {
         let graft = Graft { arena: self.arena, placeholder };
         ignored.iter().try_fold(self.desired, |desired, path| {
-            path.check(self.ty, self.kind)?;
+            path.check(self.ty, self.kind, &[self.desired, self.live])?;
             if self.arena.allocated_bytes() > MAX_BYTES {
                 return Err(Error::TooLarge {
                     side: Side::Desired,
@@ -234,20 +238,6 @@ impl<'a> Pair<'a> {
         })
     }
 
-    /// Another version under which fields that matter here are owned, if its paths may differ.
-    fn unconvertible_version(&self, manager: &str, loses_fields: bool) -> Option<&'a str> {
-        if self.known_from == (KnownFrom::Crd { may_convert_by_webhook: false }) {
-            return None;
-        }
-        self.managers
-            .iter()
-            .filter(|entry| {
-                entry.is_applier(manager) || (loses_fields && entry.subresource != "status")
-            })
-            .map(|entry| entry.api_version)
-            .find(|version| !version.is_empty() && *version != self.api_version)
-    }
-
     /// What the server stores when `sent` replaces `stored`.
     fn update(
         &self,
@@ -255,7 +245,14 @@ impl<'a> Pair<'a> {
         sent: Node<'a>,
         stored: Node<'a>,
     ) -> Result<Node<'a>, Error> {
-        let mut draft = Draft { arena: self.arena, node: normaliser.normalise(sent, self.ty)? };
+        // A version that is not the stored one adds its defaults only to what has changed.
+        let is_converted = self.versions.iter().any(|it| it.is_stored && !ptr::eq(&it.ty, self.ty));
+        let node = if is_converted && sent == stored {
+            sent
+        } else {
+            normaliser.normalise(sent, self.ty)?
+        };
+        let mut draft = Draft { arena: self.arena, node };
         if let Some(go) = self.ty.go() {
             normaliser.drop_gated(go, gates::features_at_the_root(go), &mut draft);
         }

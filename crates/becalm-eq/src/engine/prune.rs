@@ -11,20 +11,28 @@ use crate::{
     value::Node,
 };
 
-/// `last` is what the manager owned; `owned` is what everyone owns after this apply.
+/// A field set, with the type of the API version that it was recorded in.
+pub(crate) type Versioned<'a> = (Set<'a>, &'a Type);
+
+/// `last` is what the manager owned. `owned` is what everyone owns after this apply, by version, and
+/// starts with the version of `last`.
 pub(crate) fn prune<'a>(
     arena: &'a Bump,
     merged: Node<'a>,
-    ty: &'a Type,
-    last: Set<'a>,
-    owned: Set<'a>,
+    (last, last_ty): Versioned<'a>,
+    owned: &[Versioned<'a>],
 ) -> Node<'a> {
-    let paths = |value| with_named_parents(arena, super::claim::claim(arena, value, ty), ty);
-    let (all, last) = (paths(merged), with_named_parents(arena, last, ty));
-    let never_ours = paths(remove(arena, merged, ty, last));
-    let wanted = Set::union(arena, [never_ours, with_named_parents(arena, owned, ty)].into_iter());
-    let surviving = paths(remove(arena, merged, ty, all.difference(arena, wanted)));
-    remove(arena, merged, ty, all.difference(arena, surviving).intersection(arena, last))
+    let paths = |value, ty| with_named_parents(arena, super::claim::claim(arena, value, ty), ty);
+    let (all, last) = (paths(merged, last_ty), with_named_parents(arena, last, last_ty));
+    let mut pruned = remove(arena, merged, last_ty, last);
+    for &(set, ty) in owned {
+        let wanted = [paths(pruned, ty), with_named_parents(arena, set, ty)];
+        let all = if std::ptr::eq(ty, last_ty) { all } else { paths(merged, ty) };
+        pruned =
+            remove(arena, merged, ty, all.difference(arena, Set::union(arena, wanted.into_iter())));
+    }
+    let gone = all.difference(arena, paths(pruned, last_ty));
+    remove(arena, merged, last_ty, gone.intersection(arena, last))
 }
 
 /// Makes each named field that leads to a member a member too.

@@ -9,12 +9,13 @@ use bumpalo::Bump;
 use serde::Serialize;
 
 use super::{
+    older, rules,
     tables::{KINDS, META_OBJECT_META},
     version::{ASSUMED, Kubernetes},
 };
 use crate::{
     error::{Error, Side},
-    schema::{self, Crd, Part, Shapes, Type},
+    schema::{self, Crd, Part, Shapes, Type, Version},
     value::{Capture, Node, Origin, order},
 };
 
@@ -55,6 +56,14 @@ pub(crate) struct Known<'a> {
     pub(crate) status_is_separate: bool,
     /// The type of another version, by which the server prunes and defaults what it stores.
     pub(crate) stored_as: Option<&'a Type>,
+    /// All versions of a custom resource that has several.
+    pub(crate) versions: &'a [Version],
+}
+
+impl<'a> Known<'a> {
+    pub(crate) fn new(ty: &'a Type, from: KnownFrom, status_is_separate: bool) -> Self {
+        Self { ty, from, status_is_separate, stored_as: None, versions: &[] }
+    }
 }
 
 impl Catalog {
@@ -114,20 +123,20 @@ impl Catalog {
         let published = || {
             let Published { ty, from, status_is_separate } =
                 self.published.get(api_version)?.get(kind)?;
-            Some(Known {
-                ty,
-                from: *from,
-                status_is_separate: *status_is_separate,
-                stored_as: None,
-            })
+            Some(Known::new(ty, *from, *status_is_separate))
         };
-        let Some(ty) = built_in(api_version, kind) else {
+        let older = older::find(self.kubernetes().minor(), api_version, kind);
+        let Some(ty) = older.or_else(|| built_in(api_version, kind)) else {
             return self.find_in_crds(api_version, kind).or_else(published);
         };
-        let status_is_separate = ty.as_object()?.named("status").is_some();
-        let (ty, from) =
-            published().map_or((ty, KnownFrom::Tables), |known| (known.ty, known.from));
-        Some(Known { ty, from, status_is_separate, stored_as: None })
+        let status_is_separate = ty.as_object()?.named("status").is_some()
+            && !rules::stores_status(ty.go()?, self.kubernetes());
+        let (ty, from) = older
+            .is_none()
+            .then(published)
+            .flatten()
+            .map_or((ty, KnownFrom::Tables), |known| (known.ty, known.from));
+        Some(Known::new(ty, from, status_is_separate))
     }
 
     fn find_in_crds(&self, api_version: &str, kind: &str) -> Option<Known<'_>> {
@@ -140,6 +149,7 @@ impl Catalog {
             from: KnownFrom::Crd { may_convert_by_webhook: crd.converts_by_webhook },
             status_is_separate: version.has_status_subresource,
             stored_as: storage.filter(|_| !crd.converts_by_webhook).map(|storage| &storage.ty),
+            versions: if crd.versions.len() > 1 { &crd.versions } else { &[] },
         })
     }
 }

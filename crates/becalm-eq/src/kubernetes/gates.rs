@@ -177,7 +177,7 @@ fn drop_restart_policies(spec: &mut Draft<'_>) {
 }
 
 fn unmasks_proc(context: Node<'_>) -> bool {
-    !matches!(context.at("procMount").text(), "" | "Default")
+    matches!(context.at("procMount"), Node::Str(mount) if mount != "Default")
 }
 
 fn mask_proc(context: &mut Draft<'_>) {

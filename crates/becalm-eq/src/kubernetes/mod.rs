@@ -2,6 +2,7 @@
 
 pub(crate) mod catalog;
 pub(crate) mod gates;
+mod older;
 pub(crate) mod rules;
 #[rustfmt::skip]
 pub(crate) mod tables;

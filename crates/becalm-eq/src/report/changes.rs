@@ -35,6 +35,7 @@ struct Container<'t, 'a> {
 
 struct Walk<'a> {
     arena: &'a Bump,
+    knows_owners: bool,
     changes: Vec<Change>,
 }
 
@@ -51,7 +52,7 @@ pub(crate) fn changes<'a>(
     }
     let owners = Owners::of_root(arena, managers, us);
     let root = Place { way: None, secrecy: Secrecy::Public, owners, atomic: None };
-    let mut walk = Walk { arena, changes: Vec::new() };
+    let mut walk = Walk { arena, knows_owners: !managers.is_empty(), changes: Vec::new() };
     walk.compare(live, result, ty, root);
     walk.changes
 }
@@ -129,16 +130,30 @@ impl<'a> Walk<'a> {
             }
             let step = Step::Field(name);
             let field = ty.below(step);
+            let place = map.enter(step, 0);
             // A typed object spells an unset field in its own way: absent, null or zero.
-            if [stored, wanted].iter().flatten().all(|value| field.is_unset(*value)) {
+            if [stored, wanted].iter().flatten().all(|value| field.is_unset(*value))
+                && !(field.shows_zero_time() && self.is_told_from_absent(stored, wanted, &place))
+            {
                 continue;
             }
-            let place = map.enter(step, 0);
             match (stored, wanted) {
                 (Some(stored), Some(wanted)) => self.compare(stored, wanted, &field.ty, place),
                 _ => self.record(stored, wanted, &place),
             }
         }
+    }
+
+    /// Whether one side has null and the other nothing. A typed live object hides a null, but then
+    /// someone owns the field.
+    fn is_told_from_absent(
+        &self,
+        stored: Option<Node<'a>>,
+        wanted: Option<Node<'a>>,
+        place: &Place<'_, 'a>,
+    ) -> bool {
+        wanted.is_none()
+            || (stored.is_none() && self.knows_owners && place.owners.names().next().is_none())
     }
 
     /// Gives up, having recorded nothing, if a key repeats.

@@ -62,6 +62,8 @@ pub enum Doubt {
         /// The field.
         path: String,
     },
+    /// On a dual-stack cluster, this Service would also gain a second IP family and address.
+    DualStack,
 }
 
 impl fmt::Display for Doubt {
@@ -72,6 +74,9 @@ impl fmt::Display for Doubt {
             Self::UnknownField { path } => write!(f, "{path} is not in the schema"),
             Self::OtherVersion { api_version } => write!(f, "fields are owned under {api_version}"),
             Self::Admission { path } => write!(f, "{path} may have been added by admission"),
+            Self::DualStack => {
+                f.write_str("spec.ipFamilies and spec.clusterIPs may each gain an item")
+            }
             Self::FeatureGate { field } => write!(f, "{field} depends on a feature gate"),
         }
     }

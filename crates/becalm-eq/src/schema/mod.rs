@@ -10,7 +10,7 @@ pub(crate) mod scalar;
 use std::ops::Deref;
 
 use bumpalo::Bump;
-pub(crate) use crd::Crd;
+pub(crate) use crd::{Crd, Version};
 pub(crate) use go::Go;
 pub(crate) use infer::{blind_spots, infer};
 pub(crate) use openapi::{Shapes, TooLarge};
@@ -25,6 +25,13 @@ use crate::{
 pub(crate) enum Part<T: ?Sized + 'static> {
     Static(&'static T),
     Owned(Box<T>),
+}
+
+impl<T> Part<T> {
+    /// The new part if there is one, and else the old.
+    pub(crate) fn or(new: Option<T>, old: &'static T) -> Self {
+        new.map_or(Self::Static(old), |new| Self::Owned(new.into()))
+    }
 }
 
 impl<T: ?Sized> Deref for Part<T> {
@@ -231,6 +238,17 @@ impl List {
     }
 }
 
+impl Merge {
+    /// A copy that shares the keys.
+    pub(crate) fn shared(&'static self) -> Self {
+        match self {
+            Self::Atomic => Self::Atomic,
+            Self::Set => Self::Set,
+            Self::Keyed(keys) => Self::Keyed(Part::Static(keys)),
+        }
+    }
+}
+
 impl Key {
     #[inline]
     fn of<'a>(&self, arena: &'a Bump, item: Node<'a>) -> Option<Node<'a>> {
@@ -239,6 +257,12 @@ impl Key {
 }
 
 impl Field {
+    /// A copy with another type.
+    pub(crate) fn retyped(&'static self, ty: Part<Type>) -> Self {
+        let (name, fill) = (Part::Static(&*self.name), self.fill.clone());
+        Self { name, ty, fill, unset: self.unset, named: self.named }
+    }
+
     #[inline]
     pub(crate) fn is_unset(&self, value: Node<'_>) -> bool {
         match self.unset {
@@ -246,6 +270,14 @@ impl Field {
             Unset::Null => value.is_null(),
             Unset::Nothing => false,
         }
+    }
+
+    /// Whether Go's zero time reads as null here, while no time reads as absent. That is so for a
+    /// pointer, which each optional time but the time of creation is.
+    pub(crate) fn shows_zero_time(&self) -> bool {
+        matches!(*self.ty, Type::Scalar(Scalar::Time | Scalar::MicroTime))
+            && matches!(self.fill, Fill::Nothing)
+            && *self.name != *"creationTimestamp"
     }
 
     #[inline]

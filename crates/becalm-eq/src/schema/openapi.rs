@@ -173,11 +173,8 @@ impl<'a> Shapes<'a> {
         let (item, merge) = (self.amend(&known.item.ty, schema.get("items"))?, self.merge(schema));
         let merges_alike = std::mem::discriminant(&merge) == std::mem::discriminant(&known.merge);
         Ok((item.is_some() || !merges_alike).then(|| {
-            let merge = match &known.merge {
-                Merge::Keyed(keys) if merges_alike => Merge::Keyed(Part::Static(keys)),
-                _ => merge,
-            };
-            Type::List(List { item: retyped(&known.item, item), merge })
+            let merge = if merges_alike { known.merge.shared() } else { merge };
+            Type::List(List { item: known.item.retyped(Part::or(item, &known.item.ty)), merge })
         }))
     }
 
@@ -195,7 +192,7 @@ impl<'a> Shapes<'a> {
             let amended = properties.member(&field.name).map(|site| self.amend(&field.ty, site));
             let amended = amended.transpose()?.flatten();
             differs |= amended.is_some();
-            fields.push(retyped(field, amended));
+            fields.push(field.retyped(Part::or(amended, &field.ty)));
         }
         for &(name, site) in properties.entries().iter().filter(|it| known.named(it.0).is_none()) {
             differs = true;
@@ -204,15 +201,5 @@ impl<'a> Shapes<'a> {
         fields.sort_by(|a, b| a.name.cmp(&b.name));
         let (fields, others) = (Part::Owned(fields.into()), Others::Undeclared);
         Ok(differs.then_some(Type::Object(Object { go: known.go, fields, others, atomic })))
-    }
-}
-
-fn retyped(field: &'static Field, ty: Option<Type>) -> Field {
-    Field {
-        name: Part::Static(&field.name),
-        ty: ty.map_or(Part::Static(&field.ty), |ty| Part::Owned(ty.into())),
-        fill: field.fill.clone(),
-        unset: field.unset,
-        named: field.named,
     }
 }

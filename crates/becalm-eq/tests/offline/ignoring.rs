@@ -105,3 +105,13 @@ fn a_path_that_cannot_match_is_an_error() {
         assert!(matches!(Comparer::new().ignore(path), Err(Error::InvalidPath { .. })), "{path}");
     }
 }
+
+#[test]
+fn a_field_that_is_newer_than_the_tables_can_be_ignored_and_a_typo_of_it_cannot() {
+    let with = |value: u8| pod(json!([{"name": "a", "ofALaterVersion": {"speed": value}}]));
+    let ignored = ignoring("template.spec.containers[*].ofALaterVersion.speed");
+    let body = ignored.to_apply(&with(1), Some(&with(2)), "us").unwrap();
+    assert_eq!(body, with(2));
+    let typo = ignoring("template.spec.containers[*].ofALaterVerison");
+    assert!(matches!(typo.compare(&with(1), &with(2), "us"), Err(Error::UnknownPath { .. })));
+}

@@ -30,6 +30,8 @@ const TRIES: usize = 8;
 struct Walk {
     cluster: Cluster,
     comparer: Comparer,
+    /// It knows the custom resources only as the server publishes them.
+    by_openapi: Comparer,
     rng: Rng,
     seen: BTreeMap<String, usize>,
     /// For each built-in kind, the first ruling of each sort.
@@ -72,8 +74,15 @@ fn unless_refused<T>(result: anyhow::Result<T>) -> Option<T> {
 impl Walk {
     async fn over(server: &TestServer) -> Self {
         let (objects, crd) = every_kind::objects(server).await;
+        let (cluster, mut by_openapi) = (Cluster::new(server.client()), Comparer::new());
+        for version in ["v1", "v2"] {
+            let document =
+                cluster.get_path(&format!("/openapi/v3/apis/becalm.example/{version}")).await;
+            by_openapi = by_openapi.openapi(&document.unwrap()).unwrap();
+        }
         let mut walk = Self {
-            cluster: Cluster::new(server.client()),
+            cluster,
+            by_openapi,
             comparer: crate::exact_comparer(server).await.crd(&crd).unwrap(),
             rng: Rng::with_seed(setting("BECALM_SEED", 1)),
             seen: BTreeMap::new(),
@@ -98,6 +107,8 @@ impl Walk {
             "stripped Drift",
             "no CRD Same",
             "no CRD Drift",
+            "OpenAPI Same",
+            "OpenAPI Drift",
             "owner editor",
             "owner peer",
             "shared field",
@@ -201,12 +212,14 @@ impl Walk {
     fn record(&mut self, diff: &Diff, desired: &Value, ruling: &Ruling) {
         let removes = diff.changes().iter().any(|change| change.wanted().is_none());
         let (version, kind) = (&desired["apiVersion"], &desired["kind"]);
-        if kind != "Orchard" && diff.doubts().is_empty() {
+        let [live, result] = [&ruling.live, &ruling.result].map(judge::content);
+        let changes = json_patch::diff(&live, &result);
+        let is_foreseeable = changes == json_patch::diff(&unnumbered(live), &unnumbered(result));
+        if kind != "Orchard" && diff.doubts().is_empty() && is_foreseeable {
             let verdict = format!("{:?}", ruling.verdict);
-            self.rulings.entry(format!("{version} {kind} {verdict} {removes}")).or_insert_with(|| {
-                let changes = json_patch::diff(&judge::content(&ruling.live), &judge::content(&ruling.result));
-                json!({"desired": desired, "live": ruling.live, "verdict": verdict, "changes": changes})
-            });
+            self.rulings.entry(format!("{version} {kind} {verdict} {removes}")).or_insert_with(
+                || json!({"desired": desired, "live": ruling.live, "verdict": verdict, "changes": changes}),
+            );
         }
     }
 
@@ -243,6 +256,8 @@ impl Walk {
                 ruling.live
             );
             self.count(format!("no CRD {:?}", guess.verdict()));
+            let learned = self.by_openapi.compare(desired, &ruling.live, US).unwrap();
+            self.agree("OpenAPI", &learned, desired, &ruling);
         }
         if let Some(ruling) = unless_refused(judge::replace(&self.cluster, desired).await) {
             let mut stripped = ruling.live.clone();
@@ -304,7 +319,15 @@ impl Walk {
             &unnumbered(judge::content(&patched)),
             &unnumbered(judge::content(&ruling.result)),
         );
-        assert!(left.is_empty(), "the patch leaves {left}\n{diff}\n{}", report(desired, ruling));
+        let is_doubted = |operation: &json_patch::PatchOperation| {
+            diff.doubts().contains(&Doubt::DualStack)
+                && operation.path().as_str().starts_with("/spec/ipFamilies")
+        };
+        assert!(
+            left.iter().all(is_doubted),
+            "the patch leaves {left}\n{diff}\n{}",
+            report(desired, ruling)
+        );
     }
 }
 

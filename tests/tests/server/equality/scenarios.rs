@@ -313,3 +313,86 @@ async fn the_body_to_apply_keeps_ignored_values_whoever_owns_them() {
     );
     assert_eq!(comparer.compare(&first, &live, "us").unwrap().verdict(), Verdict::Same);
 }
+
+#[tokio::test]
+async fn the_zero_time_is_stored_as_null() {
+    let stage = Stage::new().await;
+    let lease =
+        |spec: &str| stage.object("coordination.k8s.io/v1", "Lease", &format!("spec: {spec}"));
+    let (plain, zero) = (lease("{}"), lease("{renewTime: '0001-01-01T00:00:00.000000Z'}"));
+    stage.apply(&plain, "us").await;
+    assert_eq!(stage.compare(&zero).await.verdict(), Verdict::Drift);
+    let live: k8s_openapi::api::coordination::v1::Lease = typed(stage.apply(&zero, "us").await);
+    assert_eq!(stage.compare(&zero).await.verdict(), Verdict::Same);
+    assert_eq!(becalm_eq::compare(&zero, &live, "us").unwrap().verdict(), Verdict::Same);
+    assert_eq!(stage.compare(&plain).await.verdict(), Verdict::Drift);
+}
+
+#[tokio::test]
+async fn what_conversion_drops_or_respells_is_no_drift() {
+    let stage = Stage::new().await;
+    let annotated = |version: &str, kind: &str, name: &str, value: &str, rest: &str| {
+        let mut object = stage.object(version, kind, rest);
+        object["metadata"]["annotations"] = json!({name: value});
+        object
+    };
+    let scaler = |name: &str, value: &str| {
+        let spec = "spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}";
+        let name = format!("autoscaling.alpha.kubernetes.io/{name}");
+        annotated("autoscaling/v1", "HorizontalPodAutoscaler", &name, value, spec)
+    };
+    let (old, pod) =
+        ("pod.beta.kubernetes.io/init-containers", "{containers: [{name: a, image: a}]}");
+    let mut deployment = stage.deployment(pod);
+    deployment["spec"]["template"]["metadata"]["annotations"] = json!({old: "[]"});
+    let mut crd = yaml(
+        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: nets.conversion.test.example},
+          spec: {group: conversion.test.example, scope: Cluster, names: {kind: Net, plural: nets},
+          versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}",
+    );
+    crd["spec"]["conversion"] = json!({"strategy": "None", "webhook": {}});
+    for object in [
+        crd,
+        deployment,
+        annotated("v1", "Pod", old, "[]", &format!("spec: {pod}")),
+        scaler("conditions", r#"[{"type": "AbleToScale", "status": "True"}]"#),
+        scaler("metrics", "[]"),
+        scaler(
+            "metrics",
+            r#"[{"resource": {"name": "memory", "targetAverageUtilization": 50}, "type": "Resource"}]"#,
+        ),
+    ] {
+        stage.apply(&object, "us").await;
+        assert_eq!(stage.compare(&object).await.verdict(), Verdict::Same, "{object}");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_value_is_doubted_while_others_own_fields_in_another_version() {
+    let stage = Stage::new().await;
+    let spec =
+        "spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}";
+    stage
+        .cluster
+        .create(&stage.object("autoscaling/v1", "HorizontalPodAutoscaler", spec), "other")
+        .await
+        .unwrap();
+    let mut desired = stage.object("autoscaling/v2", "HorizontalPodAutoscaler", spec);
+    stage.apply(&desired, "us").await;
+    assert_eq!(stage.compare(&desired).await.verdict(), Verdict::Same);
+    desired["spec"]["behavior"] = json!({});
+    let diff = becalm_eq::compare(&desired, &stage.apply(&desired, "us").await, "us").unwrap();
+    assert!(matches!(diff.doubts(), [Doubt::OtherVersion { .. }]), "{diff}");
+}
+
+#[tokio::test]
+async fn an_item_goes_whole_when_only_its_default_key_is_left() {
+    let stage = Stage::new().await;
+    let with = |secret: &str| {
+        stage.deployment(&format!(
+            "{{containers: [{{name: a, image: a}}], imagePullSecrets: [{secret}]}}"
+        ))
+    };
+    stage.apply(&with("{name: ''}"), "us").await;
+    assert_eq!(stage.compare(&with("{}")).await.verdict(), Verdict::Drift);
+}

@@ -156,6 +156,24 @@ async fn later_versions_are_like_this_one_with_their_gates_on() {
 }
 
 #[tokio::test]
+async fn the_oldest_version_is_known_with_its_own_shapes() {
+    let server = TestServer::builder().kubernetes("1.30").start().await.unwrap();
+    let comparer =
+        Comparer::new().kubernetes(Kubernetes::from_git_version(server.version()).unwrap());
+    let lab = Lab::on(&server).await;
+    for object in [
+        "networking.k8s.io/v1, kind: Ingress, spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}",
+        "v1, kind: Pod, spec: {resourceClaims: [{name: a, source: {resourceClaimName: a}}], containers: [{name: a, image: a, securityContext: {procMount: ''}}]}",
+        "flowcontrol.apiserver.k8s.io/v1beta3, kind: PriorityLevelConfiguration, spec: {type: Limited, limited: {nominalConcurrencyShares: 0, limitResponse: {type: Reject}}}",
+    ] {
+        assert!(
+            rests(&lab, &comparer, yaml(&format!("{{apiVersion: {object}}}"))).await,
+            "{object}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn the_storage_version_prunes_and_defaults_too() {
     let lab = Lab::on(server().await).await;
     let version = |name: &str, properties: Value| {
@@ -170,6 +188,83 @@ async fn the_storage_version_prunes_and_defaults_too() {
     let silo =
         json!({"apiVersion": "storage.test.example/v2", "kind": "Silo", "spec": {"new": "lost"}});
     assert!(rests(&lab, &Comparer::new().crd(&crd).unwrap(), silo).await);
+}
+
+#[tokio::test]
+async fn an_object_from_before_a_new_version_gains_its_defaults_and_is_pruned_by_the_old_keys() {
+    let lab = Lab::on(server().await).await;
+    let version = |name: &str, is_stored: bool, keys: &[&str]| {
+        let mut item = json!({"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}}});
+        if keys.contains(&"side") {
+            item["properties"]["side"] = json!({"type": "string", "default": "left"});
+        }
+        let list = json!({"type": "array", "items": item, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": keys});
+        json!({"name": name, "served": true, "storage": is_stored, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"stalls": list}}}})
+    };
+    let crd = |versions: Value| {
+        json!({"metadata": {"name": "barns.promoted.test.example"}, "spec": {"group": "promoted.test.example",
+        "scope": "Namespaced", "names": {"kind": "Barn", "plural": "barns"}, "versions": versions}})
+    };
+    let barn = |version: &str, stalls: &[&str]| {
+        let mut barn = lab.object(&format!("promoted.test.example/{version}"), "Barn", "red");
+        barn["stalls"] = stalls.iter().map(|name| json!({"name": name})).collect();
+        barn
+    };
+    lab.server.install_crd(&typed(crd(json!([version("v1", true, &["name"])])))).await.unwrap();
+    lab.cluster.apply(&barn("v1", &["a", "b"]), "us").await.unwrap();
+    let promoted =
+        crd(json!([version("v1", false, &["name"]), version("v2", true, &["name", "side"])]));
+    lab.server.install_crd(&typed(promoted.clone())).await.unwrap();
+
+    for desired in [barn("v2", &["a", "b"]), barn("v2", &["a"])] {
+        let ruling = judge::apply(&lab.cluster, &desired, "us").await.unwrap();
+        let diff =
+            Comparer::new().crd(&promoted).unwrap().compare(&desired, &ruling.live, "us").unwrap();
+        let mut patched = ruling.live;
+        json_patch::patch(&mut patched, &typed::<json_patch::Patch>(diff.to_json_patch())).unwrap();
+        assert_eq!(
+            (diff.verdict(), &patched["stalls"]),
+            (Verdict::Drift, &ruling.result["stalls"])
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_service_cidr_stores_the_status_that_is_applied() {
+    let server = TestServer::builder().kubernetes("1.34").shared().await.unwrap();
+    let lab = Lab::on(server).await;
+    let range = |reason: &str| {
+        yaml(&format!(
+            "{{apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {{name: status}}, spec: {{cidrs: [127.99.0.0/24]}},
+               status: {{conditions: [{{type: Checked, status: 'True', reason: {reason}, message: '', lastTransitionTime: '2031-01-01T01:00:00+01:00'}}]}}}}"
+        ))
+    };
+    for _ in 0..2 {
+        lab.cluster.apply(&range("First"), "us").await.unwrap();
+    }
+    for (reason, verdict) in [("First", Verdict::Same), ("Second", Verdict::Drift)] {
+        let ruling = judge::apply(&lab.cluster, &range(reason), "us").await.unwrap();
+        let diff = compare(&range(reason), &ruling.live, "us").unwrap();
+        assert_eq!((diff.verdict(), ruling.verdict), (verdict, verdict), "{diff}");
+    }
+}
+
+#[tokio::test]
+async fn a_second_ip_family_is_kept_or_doubted() {
+    let lab = Lab::new().await;
+    let service = |name: &str, address: &str, policy: &str| {
+        let mut service = lab.object("v1", "Service", name);
+        service["spec"] = json!({"selector": {"a": "b"}, "ports": [{"port": 80}], "clusterIP": address, "ipFamilyPolicy": policy});
+        service
+    };
+    let headless = service("headless", "None", "PreferDualStack");
+    let live = lab.put(&headless).await;
+    assert_eq!(live["spec"]["ipFamilies"], json!(["IPv4", "IPv6"]));
+    assert_eq!(equivalent(&headless, &live).unwrap().verdict(), Verdict::Same);
+
+    let live = lab.cluster.apply(&service("plain", "", "SingleStack"), "us").await.unwrap();
+    let diff = compare(&service("plain", "", "PreferDualStack"), &live, "us").unwrap();
+    assert_eq!((diff.verdict(), diff.doubts()), (Verdict::Drift, &[Doubt::DualStack][..]));
 }
 
 #[tokio::test]

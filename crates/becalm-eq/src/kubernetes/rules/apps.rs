@@ -1,6 +1,6 @@
 //! Deployments, DaemonSets and StatefulSets.
 
-use super::Rule;
+use super::{Rule, converted};
 use crate::{
     schema::Go,
     value::{
@@ -9,7 +9,6 @@ use crate::{
     },
 };
 
-const ROLLBACK_TO: &str = "deprecated.deployment.rollback.to";
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 const DEPLOYMENT_ROLLOUT: Node<'static> =
     Node::map(&[("maxSurge", Str("25%")), ("maxUnavailable", Str("25%"))]);
@@ -37,14 +36,7 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
                 }
             })
         }
-        // Conversion reads this annotation as a number, and writes it again.
-        Go::AppsDeployment => Rule::defaults(&[], |deployment| {
-            let revision = deployment.get("metadata.annotations").member(ROLLBACK_TO);
-            if let Some(revision) = revision.and_then(|it| it.text().parse::<i64>().ok()) {
-                let text = deployment.arena.alloc_str(&revision.to_string());
-                deployment.set_key("metadata.annotations", ROLLBACK_TO, Str(text));
-            }
-        }),
+        Go::AppsDeployment => Rule::defaults(&[], converted::deployment),
         Go::AppsStatefulSetSpec => Rule::defaults(&[], |spec| {
             spec.each("volumeClaimTemplates", |claim| {
                 claim.set("apiVersion", Str("v1"));

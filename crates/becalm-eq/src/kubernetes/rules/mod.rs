@@ -4,6 +4,7 @@ mod admitted;
 mod apiextensions;
 mod apps;
 mod batch;
+mod converted;
 mod core;
 mod image;
 mod pod;
@@ -45,6 +46,8 @@ impl Rule {
 }
 
 pub(crate) use admitted::may_be_added_to_pod;
+pub(crate) use service::may_gain_an_ip_family;
+pub(crate) use small_groups::stores_status;
 
 /// Gives a desired object what the server made up for the stored one, and a replace may not drop.
 pub(crate) fn carry_generated<'a>(go: Go, draft: &mut Draft<'a>, stored: Node<'a>) {

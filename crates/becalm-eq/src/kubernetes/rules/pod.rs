@@ -1,6 +1,6 @@
 //! Pods and pod templates.
 
-use super::{Rule, image::default_pull_policy};
+use super::{Rule, converted, image::default_pull_policy};
 use crate::{
     schema::Go,
     value::{
@@ -25,7 +25,7 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
             Rule::defaults(&[], |source| pull_policy(source, "reference", "pullPolicy"))
         }
         Go::CoreVolume => Rule::defaults(&["emptyDir"], volume),
-
+        Go::CorePodTemplateSpec => Rule::defaults(&[], converted::pod_or_template),
         Go::CorePodSpec => Rule::defaults(&[], service_account),
         Go::CorePod => Rule {
             update: admit,
@@ -55,6 +55,7 @@ fn service_account(spec: &mut Draft<'_>) {
 
 /// The defaults that a Pod has and a template has not.
 fn pod(pod: &mut Draft<'_>) {
+    converted::pod_or_template(pod);
     let host_network = pod.get("spec.hostNetwork") == Bool(true);
     for containers in CONTAINER_LISTS {
         pod.each(containers, |container| {

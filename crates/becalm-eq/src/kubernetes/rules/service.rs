@@ -146,8 +146,11 @@ fn ip_families<'a>(spec: &mut Draft<'a>, stored: Node<'a>) {
     if families.is_empty() {
         families.push(stored.at("ipFamilies").items().first().copied().unwrap_or(Str("IPv4")));
     }
+    let can_have_both = is_manual
+        || spec.text("ipFamilyPolicy") == "RequireDualStack"
+        || stored.at("ipFamilies").items().len() == 2;
     if let [only] = families[..]
-        && is_manual
+        && can_have_both
         && !is_single
     {
         families.push(Str(if only.text() == "IPv4" { "IPv6" } else { "IPv4" }));
@@ -181,4 +184,13 @@ fn drop_for_new_type<'a>(spec: &mut Draft<'a>, stored: Node<'a>) {
     {
         spec.each("ports", |port| port.remove("nodePort"));
     }
+}
+
+/// Whether this update asks for both IP families anew, and the result still lacks one's address.
+pub(crate) fn may_gain_an_ip_family(result: Node<'_>, stored: Node<'_>) -> bool {
+    let (spec, stored) = (result.at("spec"), stored.at("spec"));
+    let is_headless = spec.at("clusterIP").text() == "None";
+    spec.at("ipFamilyPolicy").text().ends_with("DualStack")
+        && ["ipFamilyPolicy", "type"].iter().any(|field| spec.at(field) != stored.at(field))
+        && spec.at(if is_headless { "ipFamilies" } else { "clusterIPs" }).items().len() < 2
 }

@@ -1,30 +1,23 @@
 //! The groups that need only a rule or two each.
 
-use super::Rule;
+use super::{Rule, converted};
 use crate::{
-    schema::Go,
+    kubernetes::version::Kubernetes,
+    schema::{Go, Scalar, scalar::stored_form},
     value::{
         Draft,
         Node::{self, Int, Str},
     },
 };
 
-/// Version 1 keeps the newer fields of an autoscaler in these, so every conversion drops them.
-const CONVERSION_ANNOTATIONS: [&str; 4] = [
-    "autoscaling.alpha.kubernetes.io/behavior",
-    "autoscaling.alpha.kubernetes.io/conditions",
-    "autoscaling.alpha.kubernetes.io/current-metrics",
-    "autoscaling.alpha.kubernetes.io/metrics",
-];
-
 #[inline]
 pub(super) fn rule(go: Go) -> Option<Rule> {
     Some(match go {
-        Go::AutoscalingV2HorizontalPodAutoscaler => Rule::defaults(&[], |autoscaler| {
-            for name in CONVERSION_ANNOTATIONS {
-                remove_annotation(autoscaler, name);
-            }
-        }),
+        Go::AutoscalingHorizontalPodAutoscaler => Rule::update(converted::autoscaler_v1),
+        Go::AutoscalingV2HorizontalPodAutoscaler => Rule::defaults(&[], converted::autoscaler_v2),
+        Go::NetworkingServiceCIDR => {
+            Rule { unowned: &["status"], ..Rule::update(merge_conditions) }
+        }
         Go::ResourceResourceSlice => Rule::update(keep_taint_times),
         Go::CertificatesCertificateSigningRequest => Rule {
             unowned: &["spec"],
@@ -56,13 +49,28 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
     })
 }
 
-fn remove_annotation<'a>(object: &mut Draft<'a>, name: &'a str) {
-    match object.get("metadata.annotations").entries() {
-        [(only, _)] if *only == name => object.remove("metadata.annotations"),
-        all if all.iter().any(|(key, _)| *key == name) => {
-            object.set_key("metadata.annotations", name, Node::Null)
+/// Whether a write to the object itself also stores its status, although that has a subresource.
+pub(crate) fn stores_status(go: Go, kubernetes: &Kubernetes) -> bool {
+    go == Go::NetworkingServiceCIDR && kubernetes.minor() < 36
+}
+
+/// Nobody comes to own such a status, so its conditions are merged by type and never removed.
+fn merge_conditions<'a>(object: &mut Draft<'a>, stored: Node<'a>) {
+    if object.get("status") == stored.at("status") {
+        return;
+    }
+    let mut conditions = stored.at("status.conditions").items().to_vec();
+    for &wanted in object.get("status.conditions").items() {
+        let time = stored_form(object.arena, wanted.at("lastTransitionTime"), Scalar::Time).ok();
+        let wanted = wanted.with(object.arena, "lastTransitionTime", time);
+        match conditions.iter_mut().find(|known| known.at("type") == wanted.at("type")) {
+            Some(known) => *known = known.overlaid(object.arena, wanted),
+            None => conditions.push(wanted),
         }
-        _ => {}
+    }
+    object.set("status", stored.at("status"));
+    if !conditions.is_empty() {
+        object.set("status.conditions", object.list(&conditions));
     }
 }
 

@@ -1,0 +1,94 @@
+//! The shapes in which 1.30 and 1.31 differ from the tables.
+
+use std::sync::LazyLock;
+
+use super::tables::KINDS;
+use crate::schema::{
+    Field, Go, List, Object, Others, Part, Type, Unset,
+    notation::{STRING, keeps_zero},
+};
+
+const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io/v1";
+/// The last beta version that was served by default. It went with 1.32.
+const FLOW_CONTROL_BETA: &str = "flowcontrol.apiserver.k8s.io/v1beta3";
+
+static CLAIM_SOURCE_FIELDS: [Field; 2] = [
+    keeps_zero("resourceClaimName", &STRING, None),
+    keeps_zero("resourceClaimTemplateName", &STRING, None),
+];
+static CLAIM_SOURCE: Type = Type::Object(Object {
+    go: None,
+    fields: Part::Static(&CLAIM_SOURCE_FIELDS),
+    others: Others::Undeclared,
+    atomic: false,
+});
+
+/// A kind, with the last minor version that has it in this shape.
+struct Older {
+    until: u32,
+    api_version: &'static str,
+    kind: &'static str,
+    ty: Part<Type>,
+}
+
+static OLDER: LazyLock<Vec<Older>> = LazyLock::new(|| {
+    let older = |&(api_version, kind, ty): &(&'static str, &'static str, &'static Type)| {
+        let ty = retouched(ty, &mut Vec::new());
+        if api_version == FLOW_CONTROL {
+            Some(Older { until: 31, api_version: FLOW_CONTROL_BETA, kind, ty })
+        } else {
+            matches!(ty, Part::Owned(_)).then_some(Older { until: 30, api_version, kind, ty })
+        }
+    };
+    KINDS.iter().filter_map(older).collect()
+});
+
+#[inline]
+pub(super) fn find(minor: u32, api_version: &str, kind: &str) -> Option<&'static Type> {
+    if minor > 31 {
+        return None;
+    }
+    let is_it = |it: &&Older| minor <= it.until && (it.api_version, it.kind) == (api_version, kind);
+    OLDER.iter().find(is_it).map(|older| &*older.ty)
+}
+
+/// Makes a struct what it was, and says whether that differs.
+fn revert(go: Go, fields: &mut Vec<Field>, atomic: &mut bool) -> bool {
+    match go {
+        Go::NetworkingServiceBackendPort => *atomic = false,
+        Go::CorePodResourceClaim => {
+            fields.retain(|field| *field.name == *"name");
+            fields.push(keeps_zero("source", &CLAIM_SOURCE, None));
+        }
+        Go::FlowcontrolLimitedPriorityLevelConfiguration => {
+            let shares = fields.iter_mut().filter(|it| *it.name == *"nominalConcurrencyShares");
+            shares.for_each(|field| field.unset = Unset::NullAndZero);
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// A copy with every struct reverted, or the type itself if none differs. `open` holds the structs
+/// around it, since a type can contain itself.
+fn retouched(ty: &'static Type, open: &mut Vec<Go>) -> Part<Type> {
+    let differs = |field: &Field| matches!(field.ty, Part::Owned(_));
+    let changed = match ty {
+        Type::List(list) => Some(list.item.retyped(retouched(&list.item.ty, open)))
+            .filter(differs)
+            .map(|item| Type::List(List { item, merge: list.merge.shared() })),
+        Type::Object(object @ Object { go: Some(go), .. }) if !open.contains(go) => {
+ let (go, mut atomic) = (*go, object.atomic);
+            open.push(go);
+            let mut fields: Vec<Field> =
+                object.fields.iter().map(|it| it.retyped(retouched(&it.ty, open))).collect();
+            open.pop();
+            (revert(go, &mut fields, &mut atomic) || fields.iter().any(differs)).then(|| {
+                let (fields, others) = (Part::Owned(fields.into()), Others::Undeclared);
+                Type::Object(Object { go: Some(go), fields, others, atomic })
+            })
+        }
+        _ => None,
+    };
+    Part::or(changed, ty)
+}
