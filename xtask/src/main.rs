@@ -32,6 +32,9 @@ enum Task {
         /// Print the figures that have targets, as one JSON object
         #[arg(long)]
         json: bool,
+        /// Measure only these parts
+        #[arg(value_parser = ["cluster", "compare", "growth", "contention", "resync", "sets"])]
+        parts: Vec<String>,
     },
     /// Write becalm-eq's tables from a real server's schema and behaviour
     Codegen {
@@ -56,7 +59,7 @@ async fn main() -> ExitCode {
         Task::Demo { files } => demo::run(&files).await,
         Task::Test(test) => test.run(),
         Task::Compat => compat::run(shell::root()),
-        Task::Bench { json } => bench(json),
+        Task::Bench { json, parts } => bench(json, &parts),
         Task::Check => check::run(),
         Task::Release(release) => release.run(shell::root()),
         Task::Operator(arguments) => example_operator::run(arguments).await,
@@ -73,9 +76,9 @@ async fn main() -> ExitCode {
 }
 
 /// The benchmarks are a package of their own, so that the installer is not built optimised too.
-fn bench(json: bool) -> Result<()> {
+fn bench(json: bool, parts: &[String]) -> Result<()> {
     locate(Program::Etcd).and(locate(Program::ControllerManager))?;
     shell::run(&mut shell::cargo(shell::root(), "build --release --package becalm-bench"))?;
     let mut cargo = shell::cargo(shell::root(), "run --quiet --release --package becalm-bench --");
-    shell::run(cargo.args(json.then_some("--json")))
+    shell::run(cargo.args(json.then_some("--json")).args(parts))
 }

@@ -1,8 +1,15 @@
 //! Ten times the list items, map keys or managers.
 
-use std::{hint::black_box, io, time::Duration};
+use std::{
+    env,
+    hint::black_box,
+    io,
+    process::{Command, Stdio},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
+use becalm_apply::{Applier, Conflicts};
 use becalm_eq::compare;
 use becalm_testenv::TestServer;
 use k8s_openapi::api::{
@@ -47,6 +54,33 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
     Ok(())
 }
 
+/// The inputs that invite fast growth. Most are weighed in a process with a counting allocator.
+pub(crate) async fn extremes(server: &TestServer, report: &mut Report) -> Result<()> {
+    let mut command = Command::new(env::current_exe()?.with_file_name("weigh-extremes"));
+    let output = command.stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "weigh-extremes ended with {}", output.status);
+    for (name, measured) in
+        str::from_utf8(&output.stdout)?.lines().filter_map(|it| it.split_once('\t'))
+    {
+        report.add(Row::other(name, measured.into()));
+    }
+
+    let (applier, mut times) =
+        (Applier::new(server.client(), MANAGER, Conflicts::Force), Vec::new());
+    for size in [LARGE / 2, SMALL / 2] {
+        drop(applier.apply(&with_env("refused", size, "a")?).await?);
+        let mut invalid = with_env("refused", size, "b")?;
+        invalid.spec.get_or_insert_default().replicas = Some(-1);
+        let refuse = async |_| applier.apply(&invalid).await.err().context("it was accepted");
+        times.push(timing::request(5, refuse).await?);
+    }
+    let (figure, times) = ratio([times[0], times[1]]);
+    let measured =
+        format!("{} times a tenth's time, the server's included ({times})", number(figure));
+    report.add(Row::other("a refused apply of 5,000 variables", measured));
+    Ok(())
+}
+
 /// The worse growth of `compare`, and that of only visiting.
 async fn growth<K: Clone + Serialize>(
     what: &str,
@@ -82,22 +116,23 @@ fn time<C, T>(work: impl Fn(&C) -> T, large: &C, small: &[C]) -> [[Duration; 2];
     })
 }
 
-async fn list_items(client: &Client, size: usize) -> Result<Case<Deployment>> {
-    let with_env = |value: &str| {
-        let mut deployment = objects::deployment(&format!("items-{size}"))?;
-        let pod = deployment.spec.as_mut().and_then(|spec| spec.template.spec.as_mut());
-        let variable = |index: usize| EnvVar {
-            name: format!("V{index}"),
-            value: Some(value.into()),
-            value_from: None,
-        };
-        pod.context("no pod")?.containers[0].env = Some((0..size).map(variable).collect());
-        anyhow::Ok(deployment)
+fn with_env(name: &str, size: usize, value: &str) -> Result<Deployment> {
+    let mut deployment = objects::deployment(&format!("{name}-{size}"))?;
+    let pod = deployment.spec.as_mut().and_then(|spec| spec.template.spec.as_mut());
+    let variable = |index: usize| EnvVar {
+        name: format!("V{index}"),
+        value: Some(value.into()),
+        value_from: None,
     };
-    let (api, same) = (Api::default_namespaced(client.clone()), with_env("a")?);
+    pod.context("no pod")?.containers[0].env = Some((0..size).map(variable).collect());
+    Ok(deployment)
+}
+
+async fn list_items(client: &Client, size: usize) -> Result<Case<Deployment>> {
+    let (api, same) = (Api::default_namespaced(client.clone()), with_env("items", size, "a")?);
     let live = apply(&api, &same).await?;
     api.delete(&live.name_any(), &Default::default()).await?;
-    Ok(Case { live, same, changed: with_env("b")? })
+    Ok(Case { live, same, changed: with_env("items", size, "b")? })
 }
 
 async fn map_keys(client: &Client, size: usize) -> Result<Case<ConfigMap>> {

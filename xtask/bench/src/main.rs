@@ -24,25 +24,40 @@ async fn main() -> Result<()> {
     let server = TestServer::start().await?;
     let start = Row::other("starting the test server", report::time(began.elapsed()));
 
+    let (flags, parts): (Vec<String>, _) = env::args().skip(1).partition(|it| it.starts_with('-'));
+    let begins = |part: &str| {
+        let is_wanted = parts.is_empty() || parts.iter().any(|wanted| wanted == part);
+        if is_wanted {
+            eprintln!("Measuring: {part}...");
+        }
+        is_wanted
+    };
     let mut report = Report::default();
-    eprintln!("Rolling out a Deployment on a new cluster...");
-    cluster::measure(&mut report).await?;
-    eprintln!("Comparing...");
-    comparing::deployment(&server, &mut report).await?;
-    comparing::other_kinds(&server, &mut report).await?;
-    eprintln!("Growing lists, maps and managers...");
-    growth::measure(&server, &mut report).await?;
-    eprintln!("Contending for one ConfigMap...");
-    contention::measure(&server, &mut report).await?;
-    // Last, since the server stays busy with so many objects.
-    eprintln!("Creating {} Deployments, which takes a minute or two...", resync::OBJECTS);
-    resync::measure(&server, &mut report).await?;
+    if begins("cluster") {
+        cluster::measure(&mut report).await?;
+    }
+    if begins("compare") {
+        comparing::deployment(&server, &mut report).await?;
+        comparing::other_kinds(&server, &mut report).await?;
+    }
+    if begins("growth") {
+        growth::measure(&server, &mut report).await?;
+        growth::extremes(&server, &mut report).await?;
+    }
+    if begins("contention") {
+        contention::measure(&server, &mut report).await?;
+    }
+    // The last on this server, which stays busy with so many objects.
+    if begins("resync") {
+        resync::measure(&server, &mut report).await?;
+    }
     report.add(start);
     drop(server);
-    eprintln!("Creating the children of many parents, which takes a few minutes...");
-    sets::measure(&mut report).await?;
+    if begins("sets") {
+        sets::measure(&mut report).await?;
+    }
 
-    if env::args().any(|argument| argument == "--json") {
+    if flags.iter().any(|flag| flag == "--json") {
         println!("{}", report.to_json());
     } else {
         print!("{report}");
