@@ -75,3 +75,13 @@ impl Drop for Ticket<'_> {
         }
     }
 }
+
+#[test]
+fn a_queue_goes_with_its_last_ticket() {
+    let turns = Turns::default();
+    let mut tickets = Vec::from(["a", "a", "b"].map(|url| turns.join(url.into())));
+    for in_use in [1, 1, 0] {
+        tickets.pop();
+        assert_eq!(turns.objects_in_use(), in_use);
+    }
+}

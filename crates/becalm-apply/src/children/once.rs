@@ -165,3 +165,12 @@ async fn record(
     }
     Err(Failure::Changed.into_error(&owner.target))
 }
+
+#[test]
+fn format_1_is_fixed_and_a_later_one_is_not_read() {
+    let resource = kube::core::ApiResource::erase::<k8s_openapi::api::batch::v1::Job>(&());
+    let job = Target { resource, namespace: Some("n".into()), name: "migrate".into() };
+    assert_eq!(record_key(&job), "becalm.rs/ran-b6bfcaef14b7bee72eafad90b8d93909");
+    assert_eq!(Once::<()>::new("app:2", |()| true).digest, "9262301e2ce55868ef0853c6e215c2dc");
+    assert_eq!([Some("v1:a,b"), Some("v2:a")].map(digests), [Some(vec!["a", "b"]), None]);
+}

@@ -42,3 +42,17 @@ pub(crate) fn annotate(target: &Target, desired: &mut Value, parts: &[Value]) ->
     });
     if is_set { Ok(()) } else { Err(target.misuse("it has no pod template to roll")) }
 }
+
+#[test]
+fn format_1_is_fixed() {
+    let map = json!({"kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"a": "1"}});
+    let secret = json!({"kind": "Secret", "metadata": {"uid": "u"}, "data": {"p": "cQ=="}});
+    let resource = kube::core::ApiResource::erase::<k8s_openapi::api::apps::v1::Deployment>(&());
+    let target = Target { resource, namespace: None, name: "web".into() };
+    let mut desired = json!({"spec": {"template": {}}});
+    annotate(&target, &mut desired, &[part(&secret).unwrap(), part(&map).unwrap()]).unwrap();
+    assert_eq!(
+        desired["spec"]["template"]["metadata"]["annotations"],
+        json!({"becalm.rs/config": "v1:f4c20c7963487736e2d59d80651005ee"})
+    );
+}

@@ -71,3 +71,16 @@ impl Membership {
                 .is_none_or(|controller| controller.uid == self.parent_uid)
     }
 }
+
+#[test]
+fn format_1_is_fixed() {
+    let parent = json!({"metadata": {"name": "db", "namespace": "n", "uid": "u"}});
+    let parent: k8s_openapi::api::apps::v1::Deployment = serde_json::from_value(parent).unwrap();
+    let (parent, mut child) = (Owner::new(&parent, &()), json!({}));
+    Membership::new(&parent, "blue").add_to(&mut child, &parent.target).unwrap();
+    assert_eq!(
+        child["metadata"],
+        json!({"labels": {"becalm.rs/set": "v1-53dc662afda80a856897047e5d6d5c81"},
+            "annotations": {"becalm.rs/parent": "v1:apps/Deployment/n/db"}})
+    );
+}

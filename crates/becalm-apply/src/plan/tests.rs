@@ -223,7 +223,7 @@ fn writes_and_their_causes() {
 }
 
 #[test]
-fn owners() {
+fn an_object_is_written_only_if_its_controller_and_our_owner_allow_it() {
     let going = json!({"deletionTimestamp": "2030-01-01T00:00:00Z"});
     let foreground = with(going.clone(), json!({"finalizers": ["foregroundDeletion"]}));
     let (orphan, terminating) = (
@@ -249,7 +249,7 @@ fn owners() {
 }
 
 #[test]
-fn deletes() {
+fn a_delete_is_sent_only_after_every_guard_has_passed() {
     let plain = || recreating(Recreate::new(Background));
     let refused = |live: Value| {
         vec![("read", Object(live)), ("apply", invalid("data", "field is immutable"))]

@@ -121,3 +121,20 @@ impl Observer for Metrics {
         }
     }
 }
+
+#[test]
+fn objects_past_the_limit_share_one_series_and_no_counter_falls() {
+    let mut registry = Registry::default();
+    let metrics = Metrics::register(&mut registry).most_series(2);
+    for name in ["a", "b", "c", "d", "a"] {
+        let resource = kube::core::ApiResource::erase::<k8s_openapi::api::core::v1::Node>(&());
+        metrics.count(&Target { resource, namespace: None, name: name.into() }, "updated", true);
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+    let series = text.lines().filter_map(|line| Some(line.split_once("{component_name=")?.1));
+    assert_eq!(
+        BTreeSet::from_iter(series),
+        [r#""node/a"} 2"#, r#""node/b"} 1"#, r#""other"} 2"#].into()
+    );
+}

@@ -21,7 +21,7 @@ where
 }
 
 #[test]
-fn deployments() {
+fn each_stage_of_a_deployments_rollout_gets_its_answer() {
     let read = |spec, status| read::<Deployment>(spec, status);
     let status = |[all, updated, available]: [i32; 3], extra: Value| {
         json!({"replicas": all, "updatedReplicas": updated, "availableReplicas": available,
@@ -46,7 +46,7 @@ fn deployments() {
 }
 
 #[test]
-fn stateful_sets() {
+fn each_strategy_of_a_stateful_set_gets_its_answer() {
     let read = |strategy: Value, updated: i32, available: i32| {
         let status =
             json!({"replicas": 3, "updatedReplicas": updated, "availableReplicas": available});
@@ -67,7 +67,7 @@ fn stateful_sets() {
 }
 
 #[test]
-fn daemon_sets() {
+fn each_stage_of_a_daemon_sets_rollout_gets_its_answer() {
     let read = |spare: Value, wanted: i32, available: i32| {
         let status = json!({"desiredNumberScheduled": wanted, "currentNumberScheduled": wanted,
                             "updatedNumberScheduled": wanted, "numberAvailable": available});
@@ -84,7 +84,7 @@ fn daemon_sets() {
 }
 
 #[test]
-fn jobs() {
+fn each_stage_of_a_job_gets_its_answer() {
     let ended = |type_: &str| json!({"conditions": [{"type": type_, "status": "True"}]});
     assert_eq!(read::<Job>(json!({}), json!({"active": 1})), "FTF");
     assert_eq!(read::<Job>(json!({"suspend": true}), json!({})), "FFF");

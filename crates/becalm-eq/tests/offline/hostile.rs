@@ -105,7 +105,7 @@ fn sides(rng: &mut Rng) -> (Value, Value) {
 }
 
 #[test]
-fn managed_fields() {
+fn random_managed_fields_cause_no_panic() {
     for_all(|rng| {
         let (desired, live) = sides(rng);
         compare(&desired, &damaged(rng, live), "us")
@@ -113,7 +113,7 @@ fn managed_fields() {
 }
 
 #[test]
-fn crd_schemas() {
+fn random_crd_schemas_cause_no_panic() {
     let item = json!({"type": "object", "properties": {"name": {"type": "string", "default": "a"}, "b": {"type": "integer"}}});
     let set =
         json!({"type": "array", "x-kubernetes-list-type": "set", "items": {"type": "string"}});
@@ -129,7 +129,7 @@ fn crd_schemas() {
 }
 
 #[test]
-fn paths() {
+fn random_paths_cause_no_panic() {
     let pieces = [
         ".a", ".a", ".b", ".b", ".name", "[*]", "[0]", "[name=a]", "[=a]", "[\"a\"]", "[", "]",
         "\"", "\\", "=", ",", "é", ".",
@@ -146,7 +146,7 @@ fn paths() {
 }
 
 #[test]
-fn quantities() {
+fn random_quantities_cause_no_panic() {
     let pieces = [
         "0",
         "1",
@@ -182,7 +182,7 @@ fn quantities() {
 }
 
 #[test]
-fn built_in_objects() {
+fn random_built_in_objects_cause_no_panic() {
     let container = json!({"name": "a", "image": "a", "ports": [{"containerPort": 1}], "resources": {"limits": {"cpu": 1}}});
     let objects = [
         crate::object(

@@ -136,7 +136,6 @@ async fn a_series_starts_at_zero_even_on_failure_and_goes_only_when_forgotten() 
     stage.cluster.delete(&map).await.unwrap();
     stage.applier.forget::<ConfigMap>(Some(name), name);
     assert_eq!(count(), None);
-    assert!(format!("{:?}", stage.applier).contains("remembered: 0"));
     stage.applier.apply(&typed::<ConfigMap>(map)).await.unwrap();
     assert_eq!(count(), Some(0));
 }

@@ -136,9 +136,7 @@ async fn a_task_that_waits_blocks_only_its_own_object_and_only_while_it_lives() 
         matches!(blocked, Err(Error::GaveUp { attempts: 0, timed_out: true, .. })),
         "{blocked:?}"
     );
-    assert!(format!("{retry:?}").contains("objects_in_use: 1"));
 
     drop(sleeper);
     assert_eq!(count(retry.update(&stage.maps, "c", increment).await.unwrap().object()), "11");
-    assert!(format!("{retry:?}").contains("objects_in_use: 0"));
 }
