@@ -15,14 +15,42 @@ use crate::{
     strings,
 };
 
+impl Placement {
+    /// Adds every rule of an existing affinity, or of an `Option` of one.
+    ///
+    /// Empty forms keep the meaning that the API gives them: an empty node term matches no node,
+    /// `labelSelector: {}` every pod, and a missing `labelSelector` none. An empty list of node
+    /// terms, which the server refuses, is no rule.
+    pub fn and<'a>(self, affinity: impl Into<Option<&'a Affinity>>) -> Self {
+        affinity
+            .into()
+            .into_iter()
+            .fold(self, |this, found| Reader { omit_empty: false }.add(this, found))
+    }
+
+    /// As [`and`](Self::and), but reads each `In` as "one of these, if there are any".
+    pub fn and_omitting_empty<'a>(self, affinity: impl Into<Option<&'a Affinity>>) -> Self {
+        affinity
+            .into()
+            .into_iter()
+            .fold(self, |this, found| Reader { omit_empty: true }.add(this, found))
+    }
+}
+
+impl From<&LabelSelector> for Selector {
+    fn from(selector: &LabelSelector) -> Self {
+        Reader { omit_empty: false }.selector(selector)
+    }
+}
+
 #[derive(Clone, Copy)]
-pub(crate) struct Reader {
+struct Reader {
     /// Whether `In []` means "if there are any".
-    pub(crate) omit_empty: bool,
+    omit_empty: bool,
 }
 
 impl Reader {
-    pub(crate) fn add(self, mut placement: Placement, affinity: &Affinity) -> Placement {
+    fn add(self, mut placement: Placement, affinity: &Affinity) -> Placement {
         if let Some(nodes) = &affinity.node_affinity {
             let required = nodes.required_during_scheduling_ignored_during_execution.iter();
             // The server refuses a list without terms: it comes from having no requirements.
@@ -62,7 +90,7 @@ impl Reader {
         placement
     }
 
-    pub(crate) fn selector(self, selector: &LabelSelector) -> Selector {
+    fn selector(self, selector: &LabelSelector) -> Selector {
         let expressions = selector.match_expressions.iter().flatten().map(|test| {
             let read = self.requirement(&test.key, &test.operator, test.values.as_deref(), false);
             read.map_or_else(|error| failed_selector(Some(error), None), Selector::from)

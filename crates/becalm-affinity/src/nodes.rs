@@ -1,7 +1,7 @@
 //! Sets of nodes.
 
 use crate::{
-    Error, Requirement, non_empty,
+    Error, Label, Requirement, non_empty,
     requirement::{Meaning, Operator, Test},
     strings, syntax,
     terms::{Term, Terms},
@@ -93,6 +93,18 @@ impl Nodes {
         }
         let test = Test { key: NAME_FIELD.into(), operator, values: [name].into() };
         Self(NodeSet::Some(Term::of_name(test).into()))
+    }
+}
+
+impl Label {
+    /// It is a number above this one, which may not be negative. Only nodes can be chosen so.
+    pub fn greater_than(self, number: i64) -> Nodes {
+        self.test(Operator::Gt, [number.to_string()].into()).into()
+    }
+
+    /// It is a number below this one, which may not be negative. Only nodes can be chosen so.
+    pub fn less_than(self, number: i64) -> Nodes {
+        self.test(Operator::Lt, [number.to_string()].into()).into()
     }
 }
 

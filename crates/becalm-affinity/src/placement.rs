@@ -9,7 +9,6 @@ use k8s_openapi::api::core::v1::{
 
 use crate::{
     Error, Nodes, Peers, Selector, Spread, ZONE,
-    existing::Reader,
     nodes::NodeSet,
     non_default, non_empty,
     peers::{PodTerm, can_match_one_pod},
@@ -140,26 +139,6 @@ impl Placement {
     /// Prefers an even spread of these pods over the zones. A cluster without zones still runs them.
     pub fn spread_over_zones(self, pods: impl Into<Selector>) -> Self {
         self.spread(Spread::over(ZONE, pods))
-    }
-
-    /// Adds every rule of an existing affinity, or of an `Option` of one.
-    ///
-    /// Empty forms keep the meaning that the API gives them: an empty node term matches no node,
-    /// `labelSelector: {}` every pod, and a missing `labelSelector` none. An empty list of node
-    /// terms, which the server refuses, is no rule.
-    pub fn and<'a>(self, affinity: impl Into<Option<&'a Affinity>>) -> Self {
-        affinity
-            .into()
-            .into_iter()
-            .fold(self, |this, found| Reader { omit_empty: false }.add(this, found))
-    }
-
-    /// As [`and`](Self::and), but reads each `In` as "one of these, if there are any".
-    pub fn and_omitting_empty<'a>(self, affinity: impl Into<Option<&'a Affinity>>) -> Self {
-        affinity
-            .into()
-            .into_iter()
-            .fold(self, |this, found| Reader { omit_empty: true }.add(this, found))
     }
 
     /// The affinity, or `None` if there is nothing to say.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Error, Nodes, non_empty, strings, syntax};
+use crate::{Error, non_empty, strings, syntax};
 
 /// Starts a requirement on the label with this key.
 pub fn label(key: impl Into<String>) -> Label {
@@ -53,22 +53,12 @@ impl Label {
         self.test(Operator::DoesNotExist, BTreeSet::new())
     }
 
-    /// It is a number above this one, which may not be negative. Only nodes can be chosen so.
-    pub fn greater_than(self, number: i64) -> Nodes {
-        self.test(Operator::Gt, [number.to_string()].into()).into()
-    }
-
-    /// It is a number below this one, which may not be negative. Only nodes can be chosen so.
-    pub fn less_than(self, number: i64) -> Nodes {
-        self.test(Operator::Lt, [number.to_string()].into()).into()
-    }
-
     pub(crate) fn test(self, operator: Operator, values: BTreeSet<String>) -> Requirement {
         Requirement { test: Test { key: self.0, operator, values }, if_any: false }
     }
 }
 
-/// One test of one label. It converts into [`Nodes`] and into a [`Selector`](crate::Selector).
+/// One test of one label. It converts into [`Nodes`](crate::Nodes) and into a [`Selector`](crate::Selector).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Requirement {

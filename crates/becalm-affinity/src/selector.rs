@@ -7,7 +7,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use crate::{
     Error, Requirement,
     error::SOME_RULE,
-    existing::Reader,
     non_default, non_empty,
     requirement::{Meaning, Operator, Test},
     syntax,
@@ -180,11 +179,5 @@ impl From<&BTreeMap<String, String>> for Selector {
 impl<K: AsRef<str>, V: AsRef<str>, const N: usize> From<[(K, V); N]> for Selector {
     fn from(labels: [(K, V); N]) -> Self {
         Self::labels(labels)
-    }
-}
-
-impl From<&LabelSelector> for Selector {
-    fn from(selector: &LabelSelector) -> Self {
-        Reader { omit_empty: false }.selector(selector)
     }
 }

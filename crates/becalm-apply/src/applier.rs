@@ -3,29 +3,18 @@ use std::{fmt, sync::Arc};
 use becalm_eq::Comparer;
 use kube::{
     Client,
-    core::{ApiResource, DynamicObject, Resource},
-    discovery::Scope,
+    core::{ApiResource, Resource},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 
 use crate::{
-    Apply, Error, Observer, Target,
+    Conflicts, Error, Observer, Target,
     children::{cache::Caches, families::Families},
     memory::Table,
     plan::wish::Settings,
     run::discovery::Discovery,
     target::is_namespaced,
 };
-
-/// What to do about a field that another manager has set to another value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Conflicts {
-    /// Take it. This is what repairs outside edits, and what an operator wants for its own objects.
-    Force,
-    /// Write nothing, and return [`Error::FieldManagerConflict`].
-    Fail,
-}
 
 /// Makes objects match. Build one and clone it: clones share their memory, and calls for the same
 /// object take turns.
@@ -62,7 +51,7 @@ pub struct Applier {
 
 impl Applier {
     /// An applier that writes as the field manager `manager`. Keep that name: fields that were applied
-    /// under another are removed only after [`Apply::take_over`].
+    /// under another are removed only after [`Apply::take_over`](crate::Apply::take_over).
     pub fn new(client: Client, manager: &str, conflicts: Conflicts) -> Self {
         Self {
             home_namespace: client.default_namespace().into(),
@@ -143,25 +132,6 @@ impl Applier {
     pub fn with_events(mut self) -> Self {
         self.events = Some(Arc::new(crate::report::events::Events::new(&self.manager)));
         self
-    }
-
-    /// Makes the object match `desired`, once awaited. The namespace is the one in its metadata.
-    pub fn apply<K>(&self, desired: &K) -> Apply<'_, K>
-    where
-        K: Resource<DynamicType = ()> + Serialize + DeserializeOwned + Send + Sync + 'static,
-    {
-        Apply::new(self, desired, ApiResource::erase::<K>(&()), is_namespaced::<K>())
-    }
-
-    /// As [`apply`](Self::apply), for a kind that is known at run time. kube's discovery gives the
-    /// resource and its scope.
-    pub fn apply_dynamic(
-        &self,
-        desired: &DynamicObject,
-        resource: &ApiResource,
-        scope: Scope,
-    ) -> Apply<'_, DynamicObject> {
-        Apply::new(self, desired, resource.clone(), scope == Scope::Namespaced)
     }
 
     /// Releases the memory and the metric series of an object that is no longer managed. Call it

@@ -3,16 +3,19 @@ use std::{any::Any, borrow::Cow, fmt, pin::Pin, sync::Arc};
 use kube::{
     api::PropagationPolicy,
     core::{ApiResource, DynamicObject, Resource},
+    discovery::Scope,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Always, Applied, Applier, Error, Recreate, Target,
+    Applied, Applier, Error, Recreate, Target,
     kinds::{claims, config, data},
     object::{self, Object},
-    plan::{Options, Owner, wish},
+    owner::Owner,
+    plan::{Options, wish},
     run,
+    target::is_namespaced,
 };
 
 /// One apply, with its options. Nothing happens until it is awaited, which gives an [`Applied`] or
@@ -52,13 +55,34 @@ pub struct Apply<'a, K, M = Always> {
     pub(crate) mode: M,
 }
 
+/// The mode of a plain [`Apply`], which gives an [`Applied`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Always;
+
+impl Applier {
+    /// Makes the object match `desired`, once awaited. The namespace is the one in its metadata.
+    pub fn apply<K>(&self, desired: &K) -> Apply<'_, K>
+    where
+        K: Resource<DynamicType = ()> + Serialize + DeserializeOwned + Send + Sync + 'static,
+    {
+        Apply::new(self, desired, ApiResource::erase::<K>(&()), is_namespaced::<K>())
+    }
+
+    /// As [`apply`](Self::apply), for a kind that is known at run time. kube's discovery gives the
+    /// resource and its scope.
+    pub fn apply_dynamic(
+        &self,
+        desired: &DynamicObject,
+        resource: &ApiResource,
+        scope: Scope,
+    ) -> Apply<'_, DynamicObject> {
+        Apply::new(self, desired, resource.clone(), scope == Scope::Namespaced)
+    }
+}
+
 impl<'a, K: Resource + Serialize> Apply<'a, K> {
-    pub(crate) fn new(
-        applier: &'a Applier,
-        desired: &K,
-        resource: ApiResource,
-        is_namespaced: bool,
-    ) -> Self {
+    fn new(applier: &'a Applier, desired: &K, resource: ApiResource, is_namespaced: bool) -> Self {
         let target = Target::of(desired.meta(), resource, is_namespaced);
         let (applier, desired) = (Cow::Borrowed(applier), wish::serialise(desired, &target));
         Self { applier, target, desired, cached: None, options: Options::default(), mode: Always }

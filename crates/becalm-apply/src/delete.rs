@@ -13,7 +13,8 @@ use serde_json::Value;
 use crate::{
     Applier, Error, Target,
     kinds::data,
-    plan::{Owner, field_set, ownership},
+    owner::{self, Owner},
+    plan::field_set,
     run::side::{self, Failure},
     target::is_namespaced,
 };
@@ -109,8 +110,8 @@ impl Delete<'_> {
 
     fn check(&self, live: &ObjectMeta) -> Result<(), Error> {
         let is_ours = |found: &_| self.owner.as_ref().is_some_and(|owner| owner.is_named_by(found));
-        if let Some(other) = ownership::controller(live).filter(|found| !is_ours(found)) {
-            return Err(ownership::owned_by_another(&self.target, other));
+        if let Some(other) = owner::controller(live).filter(|found| !is_ours(found)) {
+            return Err(owner::owned_by_another(&self.target, other));
         }
         if field_set::claim(live, &self.applier.manager).is_none() {
             let reason = "managedFields show no apply of ours";

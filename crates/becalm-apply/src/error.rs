@@ -1,6 +1,6 @@
 use kube::core::Status;
 
-use crate::refusal;
+use crate::refusal::{self, WITHHELD};
 
 /// Why an object could not be made to match. Its text has the server's reason, except that for a
 /// Secret whatever may quote it is withheld. Branch on the variants and predicates, not on the text.
@@ -277,9 +277,40 @@ fn reason(error: &kube::Error) -> String {
     }
 }
 
-pub(crate) const WITHHELD: &str = "the message is withheld, since it may quote the Secret";
-
 impl crate::Target {
+    /// Refuses what would put another object's URL in this one's place.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let is_label = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+        if self.name.is_empty() {
+            return Err(self.misuse("metadata.name is missing"));
+        }
+        if self.namespace().is_some_and(|namespace| namespace.is_empty() || !is_label(namespace)) {
+            return Err(self.misuse("metadata.namespace is missing, or is no namespace's name"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn refusal_error(&self, status: &Status) -> Error {
+        let object = self.to_string();
+        if status.is_invalid() {
+            let fields = refusal::causes(status).map(|cause| cause.field.clone());
+            let mut fields: Vec<String> =
+                fields.filter(|field| !refusal::is_whole_object(field)).collect();
+            fields.dedup();
+            let mut message = status.message.clone();
+            if self.is_secret() && !fields.is_empty() {
+                message = format!("{}: {message}", fields.join(", "));
+            }
+            return Error::Invalid { object, fields, message };
+        }
+        match refusal::conflicts(status) {
+            conflicts if conflicts.is_empty() => {
+                self.request_error(kube::Error::Api(status.clone().boxed()))
+            }
+            conflicts => Error::FieldManagerConflict { object, conflicts },
+        }
+    }
+
     pub(crate) fn misuse(&self, reason: &'static str) -> Error {
         Error::Misuse { object: self.to_string(), reason }
     }

@@ -13,15 +13,18 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod applied;
 mod applier;
 mod apply;
 mod children;
+mod conflicts;
 mod delete;
 mod error;
 mod kinds;
 mod memory;
 mod object;
 mod outcome;
+mod owner;
 mod plan;
 mod recreate;
 mod refusal;
@@ -30,17 +33,19 @@ mod report;
 mod run;
 mod target;
 
-pub use applier::{Applier, Conflicts};
-pub use apply::Apply;
+pub use applied::Applied;
+pub use applier::Applier;
+pub use apply::{Always, Apply};
 pub use becalm_eq;
 #[cfg(feature = "controller")]
 pub use children::WatchChildren;
-pub use children::{Always, Children, Conditional, Pruned, Reconciled, Skip};
+pub use children::{Children, Conditional, Pruned, Reconciled, Skip};
+pub use conflicts::Conflicts;
 pub use delete::{Delete, Deletion};
 pub use error::Error;
 pub use k8s_openapi;
 pub use kube;
-pub use outcome::{Applied, Outcome};
+pub use outcome::Outcome;
 pub use recreate::Recreate;
 pub use remainder::{Reason, Remainder};
 #[cfg(feature = "prometheus")]

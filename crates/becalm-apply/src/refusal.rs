@@ -3,7 +3,7 @@
 use becalm_eq::FieldPath;
 use kube::core::{Status, response::StatusCause};
 
-use crate::{Error, Target, error::WITHHELD};
+pub(crate) const WITHHELD: &str = "the message is withheld, since it may quote the Secret";
 
 /// How validation says that a change is at fault, rather than a value.
 const UNCHANGEABLE: [&str; 11] = [
@@ -77,7 +77,7 @@ pub(crate) fn is_held(message: &str) -> bool {
     says_any(message, &HELD)
 }
 
-fn conflicts(status: &Status) -> Vec<String> {
+pub(crate) fn conflicts(status: &Status) -> Vec<String> {
     causes(status)
         .filter(|cause| cause.reason == "FieldManagerConflict")
         .map(|cause| format!("{} ({})", cause.field, cause.message))
@@ -149,26 +149,6 @@ pub(crate) fn redact(status: &mut Status) {
     }
 }
 
-pub(crate) fn into_error(status: &Status, target: &Target) -> Error {
-    let object = target.to_string();
-    if status.is_invalid() {
-        let fields = causes(status).map(|cause| cause.field.clone());
-        let mut fields: Vec<String> = fields.filter(|field| !is_whole_object(field)).collect();
-        fields.dedup();
-        let mut message = status.message.clone();
-        if target.is_secret() && !fields.is_empty() {
-            message = format!("{}: {message}", fields.join(", "));
-        }
-        return Error::Invalid { object, fields, message };
-    }
-    match conflicts(status) {
-        conflicts if conflicts.is_empty() => {
-            target.request_error(kube::Error::Api(status.clone().boxed()))
-        }
-        conflicts => Error::FieldManagerConflict { object, conflicts },
-    }
-}
-
-fn is_whole_object(field: &str) -> bool {
+pub(crate) fn is_whole_object(field: &str) -> bool {
     matches!(field, "" | "<nil>")
 }

@@ -2,8 +2,6 @@ use std::{any::TypeId, fmt};
 
 use kube::core::{ApiResource, DynamicObject, NamespaceResourceScope, ObjectMeta, Resource};
 
-use crate::Error;
-
 /// Which object a call is about. It prints as `deployments default/web`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -50,18 +48,6 @@ impl Target {
     /// The name.
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    /// Refuses what would put another object's URL in this one's place.
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        let is_label = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
-        if self.name.is_empty() {
-            return Err(self.misuse("metadata.name is missing"));
-        }
-        if self.namespace().is_some_and(|namespace| namespace.is_empty() || !is_label(namespace)) {
-            return Err(self.misuse("metadata.namespace is missing, or is no namespace's name"));
-        }
-        Ok(())
     }
 
     /// The URL of the objects of its kind in its namespace.

@@ -2,7 +2,7 @@ use std::{convert::Infallible, time::Duration};
 
 use kube::core::Status;
 
-use crate::{AnyError, refusal};
+use crate::{AnyError, status};
 
 /// Why an update failed. `E` is the error of your own closure. The text has the server's reason.
 ///
@@ -153,7 +153,7 @@ fn doubt(may_have_been_written: bool) -> &'static str {
 }
 
 fn reason(status: &Status) -> String {
-    if refusal::is_kind_not_served(status) {
+    if status::is_kind_not_served(status) {
         "the server does not serve this kind; is its CRD installed?".into()
     } else {
         format!("{} ({})", status.message, status.code)
@@ -201,7 +201,7 @@ impl<E> Error<E> {
     where
         E: AnyError<Form>,
     {
-        self.status().is_some_and(refusal::is_kind_not_served)
+        self.status().is_some_and(status::is_kind_not_served)
     }
 
     /// Whether the server says that the namespace does not exist. It says so only of a create.
@@ -233,9 +233,9 @@ impl<E> Error<E> {
         E: AnyError<Form>,
     {
         match self {
-            Self::Caller(error) => refusal::status_in(error.as_error()),
+            Self::Caller(error) => status::status_in(error.as_error()),
             Self::NotFound { source, .. } | Self::AlreadyExists { source, .. } => Some(source),
-            Self::Request { source, .. } => refusal::status_in(&**source),
+            Self::Request { source, .. } => status::status_in(&**source),
             _ => None,
         }
     }

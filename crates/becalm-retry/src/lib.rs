@@ -12,6 +12,7 @@ mod finalizers;
 mod refusal;
 mod retry;
 mod schedule;
+mod status;
 mod turns;
 mod update;
 mod wire;

@@ -10,7 +10,8 @@ use crate::{
     Error,
     attempts::Attempts,
     edit,
-    refusal::{self, Refusal},
+    refusal::Refusal,
+    status,
     wire::{Answer, Wire},
 };
 
@@ -272,7 +273,7 @@ fn calls_for_a_read(refusal: &Status) -> bool {
         refusal.code == 409 && !matches!(Refusal::<()>::of(refusal, ""), Refusal::Other);
     let does_not_fit =
         refusal.is_invalid() && causes.all(|cause| matches!(&*cause.field, "" | "patch"));
-    !refusal::is_by_admission(refusal)
+    !status::is_by_admission(refusal)
         && (matches!(refusal.code, 404 | 413) || is_outdated || does_not_fit)
 }
 

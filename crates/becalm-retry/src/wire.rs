@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::{
     Error,
     attempts::Attempts,
-    refusal::{self, WITHHELD},
+    status::{self, WITHHELD},
 };
 
 /// kube's own figures for sending a request again.
@@ -163,7 +163,7 @@ impl<'w> Wire<'w> {
                 .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""))
                 .with_code(code.as_u16());
             if self.is_secret {
-                refusal::redact(&mut status);
+                status::redact(&mut status);
             }
             return Err(kube::Error::Api(status.boxed()));
         }

@@ -1,16 +1,8 @@
-use std::{
-    collections::BTreeMap,
-    path::PathBuf,
-    sync::{Mutex, PoisonError},
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
-use tokio::sync::OnceCell;
+use crate::binaries::Sources;
 
-use crate::{Error, TestServer, binaries::Sources, kubelet, plane::Plane};
-
-const DEFAULT_NODES: usize = 3;
-
-/// The options of a [`TestServer`]. By default it is etcd and kube-apiserver alone.
+/// The options of a [`TestServer`](crate::TestServer). By default it is etcd and kube-apiserver alone.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -31,7 +23,7 @@ pub struct Builder {
     pub(crate) service_accounts: bool,
     pub(crate) dual_stack: bool,
     pub(crate) kubelet: bool,
-    nodes: Option<usize>,
+    pub(crate) nodes: Option<usize>,
     pub(crate) controllers: Vec<String>,
     pub(crate) gates: BTreeMap<String, bool>,
     pub(crate) flags: Vec<String>,
@@ -46,7 +38,7 @@ impl Builder {
 
     /// The version to take from the cache or install: one of
     /// [`installable_versions`](crate::installable_versions). The default is `BECALM_KUBERNETES`, or
-    /// else 1.34. Binaries that you supply win over it; [`TestServer::version`] tells what runs.
+    /// else 1.34. Binaries that you supply win over it; [`TestServer::version`](crate::TestServer::version) tells what runs.
     pub fn kubernetes(mut self, version: impl Into<String>) -> Self {
         self.sources.kubernetes = Some(version.into());
         self
@@ -130,42 +122,5 @@ impl Builder {
     pub fn api_server_flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
         self
-    }
-
-    /// Starts the server and returns once it is ready.
-    ///
-    /// # Errors
-    /// If a binary is missing and cannot be installed, or a program exits or is not ready within
-    /// two minutes. Nothing is left running.
-    pub async fn start(self) -> Result<TestServer, Error> {
-        let mut server = TestServer { kubelet: None, plane: Plane::start(&self).await? };
-        if self.kubelet {
-            let nodes = self.nodes.unwrap_or(DEFAULT_NODES);
-            server.kubelet = Some(kubelet::start(&server, nodes).await?);
-        }
-        if self.service_accounts {
-            server.wait_for_default_account("default").await?;
-        }
-        Ok(server)
-    }
-
-    /// One server for all tests of this process that ask for the same options. The first call starts
-    /// it; it ends with the process.
-    ///
-    /// # Errors
-    /// As [`start`](Self::start).
-    pub async fn shared(self) -> Result<&'static TestServer, Error> {
-        self.shared_cell().get_or_try_init(|| self.start()).await
-    }
-
-    fn shared_cell(&self) -> &'static OnceCell<TestServer> {
-        static CELLS: Mutex<Vec<(Builder, &OnceCell<TestServer>)>> = Mutex::new(Vec::new());
-        let mut cells = CELLS.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, cell)) = cells.iter().find(|(options, _)| options == self) {
-            return cell;
-        }
-        let cell = Box::leak(Box::default());
-        cells.push((self.clone(), cell));
-        cell
     }
 }

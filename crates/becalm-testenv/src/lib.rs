@@ -23,6 +23,7 @@ mod probe;
 mod process;
 mod quiet;
 mod server;
+mod start;
 mod user;
 mod wait;
 

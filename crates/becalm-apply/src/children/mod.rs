@@ -12,7 +12,7 @@ mod set;
 
 #[cfg(feature = "controller")]
 pub use controller::WatchChildren;
-pub use modes::{Always, Conditional};
+pub use modes::Conditional;
 pub use prune::Pruned;
 pub use reconciled::{Reconciled, Skip};
 pub use set::Children;

@@ -1,28 +1,30 @@
 //! The modes in which an apply may do nothing.
 
-use std::{any::Any, fmt, pin::Pin, sync::Arc};
+use std::{
+    any::Any,
+    fmt,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Reconciled, Skip,
-    cache::Health,
+    cache::{Cache, Health},
     once::{self, Once},
     reconciled::Inner,
-    set::Ticket,
 };
 use crate::{
-    Applier, Apply, Error, Target,
+    Always, Apply, Error,
     object::Object,
     plan::{Wish, ownership},
     run::side,
 };
-
-/// The mode of a plain [`Apply`], which gives an [`Applied`](crate::Applied).
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Always;
 
 /// The mode of an [`Apply`] that may be skipped, which gives a [`Reconciled`].
 pub struct Conditional<K> {
@@ -31,6 +33,18 @@ pub struct Conditional<K> {
     needs_no_kind: bool,
     once: Option<Once<K>>,
     pub(super) ticket: Option<Ticket>,
+}
+
+/// A child's part in its set. Until it has succeeded, the pass is not complete.
+pub(super) struct Ticket {
+    pub(super) unfinished: Arc<AtomicUsize>,
+    pub(super) cache: Option<Arc<Cache>>,
+}
+
+impl Ticket {
+    fn succeeded(self) {
+        self.unfinished.fetch_sub(1, Ordering::SeqCst);
+    }
 }
 
 impl<K> From<Always> for Conditional<K> {
@@ -157,19 +171,6 @@ fn typed<K: Object + DeserializeOwned>(object: Arc<dyn Object>) -> Option<Arc<K>
     (object.clone() as Arc<dyn Any + Send + Sync>).downcast().ok().or_else(converted)
 }
 
-/// The cached object, or else the server's.
-pub(super) async fn current<K: DeserializeOwned>(
-    applier: &Applier,
-    target: &Target,
-    cached: Option<Arc<K>>,
-) -> Result<Option<Arc<K>>, Error> {
-    if cached.is_some() {
-        return Ok(cached);
-    }
-    let parse = |raw| K::deserialize(raw).map(Arc::new).map_err(|error| target.json_error(&error));
-    side::read(applier, target).await?.map(parse).transpose()
-}
-
 async fn run<K>(mut apply: Apply<'_, K>, mode: &Conditional<K>) -> Result<Inner<K>, Error>
 where
     K: Resource + Serialize + DeserializeOwned + Send + Sync + 'static,
@@ -201,7 +202,7 @@ async fn look<K: Object + DeserializeOwned>(apply: Apply<'_, K>) -> Result<Inner
     let Apply { applier, target, desired, cached, options, .. } = apply;
     let settings = applier.settings(&target).await;
     let wish = Wish::new(settings, target, desired, options).map_err(|refused| refused.1)?;
-    let object = current(&applier, &wish.target, cached).await?;
+    let object = side::current(&applier, &wish.target, cached).await?;
     object.iter().try_for_each(|live| ownership::check_may_write(&wish, live.metadata()))?;
     let diff = object.as_deref().map(|live| wish.compare(live)).transpose()?;
     Ok(Inner::Skipped { why: Skip::OnlyLooked, object, diff, call_again_in: None })

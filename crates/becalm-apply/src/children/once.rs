@@ -7,13 +7,14 @@ use kube::core::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Skip, modes};
+use super::Skip;
 use crate::{
     Applier, Apply, Error, Target,
     delete::{self, Deletion, Guards},
     memory::digest::digest,
     object::Object,
-    plan::{Owner, field_set, ownership},
+    owner::{self, Owner},
+    plan::field_set,
     run::side::{self, Failure},
 };
 
@@ -27,7 +28,7 @@ pub(super) struct Once<K> {
 
 /// The owner's annotation for the objects of this name.
 fn record_key(target: &Target) -> String {
-    format!("{}{}", ownership::RAN_PREFIX, digest(target.identity()))
+    format!("{}{}", owner::RAN_PREFIX, digest(target.identity()))
 }
 
 /// The digests in a record or a mark. A later format is not read, and so must not be run over either.
@@ -78,11 +79,11 @@ pub(super) async fn prepare<K: Object + DeserializeOwned>(
     if is_waiting && apply.cached.is_none() && apply.options.has_cache {
         return Ok(None);
     }
-    apply.cached = modes::current(&apply.applier, &apply.target, apply.cached.take()).await?;
+    apply.cached = side::current(&apply.applier, &apply.target, apply.cached.take()).await?;
     let (applier, target, owner) = (&*apply.applier, &apply.target, owner_of(apply)?);
     let is_ours = |live: &ObjectMeta| {
         field_set::claim(live, &applier.manager).is_some()
-            && ownership::controller(live).is_none_or(|it| owner.is_named_by(it))
+            && owner::controller(live).is_none_or(|it| owner.is_named_by(it))
     };
     let run = apply.cached.clone().filter(|live| is_ours(live.metadata())).and_then(|live| {
         let ran_for =

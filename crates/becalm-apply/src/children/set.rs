@@ -19,13 +19,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{
     Conditional,
     cache::{Cache, kind_name},
+    modes::Ticket,
 };
 use crate::{
     Applier, Apply, Target,
-    plan::{
-        Owner,
-        membership::{Membership, parent_name},
-    },
+    owner::Owner,
+    plan::membership::{Membership, parent_name},
     target::is_namespaced,
 };
 
@@ -80,18 +79,6 @@ pub(super) struct Place {
     pub(super) resource: ApiResource,
     pub(super) namespace: Option<String>,
     pub(super) cache: Option<Arc<Cache>>,
-}
-
-/// A child's part in its set. Until it has succeeded, the pass is not complete.
-pub(super) struct Ticket {
-    unfinished: Arc<AtomicUsize>,
-    pub(super) cache: Option<Arc<Cache>>,
-}
-
-impl Ticket {
-    pub(super) fn succeeded(self) {
-        self.unfinished.fetch_sub(1, Ordering::SeqCst);
-    }
 }
 
 impl Applier {

@@ -5,12 +5,14 @@ pub(crate) mod checks;
 pub(crate) mod digest;
 pub(crate) mod stamp;
 mod table;
+pub(crate) mod unconfirmed;
 
 use checks::Check;
 use kube::core::ObjectMeta;
 pub(crate) use table::Table;
+use unconfirmed::Unconfirmed;
 
-use crate::{plan::Unconfirmed, report::loops::Streak};
+use crate::report::loops::Streak;
 
 #[derive(Default)]
 pub(crate) struct Memory {

@@ -3,16 +3,15 @@
 //! Admission may rewrite an immutable field on create only. Each later apply of the same desired value
 //! is then refused as a change, though a recreate would give the same object again.
 
-use becalm_eq::{Change, FieldPath};
+use becalm_eq::Change;
 use serde_json::{Value, json};
 
 use super::{
     Facts, Wish,
     facts::Live,
-    leftovers, recreate,
-    refused::Attempt,
-    stamping,
-    steps::{Question, Step},
+    immutability::{immutable_part, is_immutable},
+    leftovers, recreate, stamping,
+    steps::{Attempt, Question, Step},
 };
 use crate::{
     kinds::{self, immutable},
@@ -29,36 +28,6 @@ pub(super) enum Finding<'l> {
     /// A fresh create would differ from the live object in these.
     Changed(Vec<&'l Change>),
     CannotTell,
-}
-
-fn immutable_paths(wish: &Wish) -> Vec<FieldPath> {
-    [immutable::paths(&wish.target), wish.named_immutable.clone()].concat()
-}
-
-/// Whether a change is to a field that is known to be immutable.
-pub(super) fn is_immutable(wish: &Wish) -> impl Fn(&Change) -> bool {
-    let mutable = [
-        immutable::mutable_paths(&wish.target),
-        immutable::usually_mutable(&wish.target, &wish.desired),
-    ]
-    .concat();
-    let paths = immutable_paths(wish);
-    move |change| {
-        let is_within = |ancestor: &FieldPath| change.field_path().is_within(ancestor);
-        paths.iter().any(is_within) && !mutable.iter().any(is_within)
-    }
-}
-
-/// The part of desired that only a create can set.
-pub(super) fn immutable_part(wish: &Wish, desired: &Value) -> Value {
-    let part = |mut path: FieldPath| {
-        // A path with `[*]` finds nothing, so the whole list stands in for it.
-        while let (true, Some(parent)) = (path.to_string().contains("[*]"), path.parent()) {
-            path = parent.clone();
-        }
-        path.get(desired).cloned().unwrap_or_default()
-    };
-    immutable_paths(wish).into_iter().map(part).collect()
 }
 
 /// What the memory keeps of an object that stands for this wish.
@@ -121,7 +90,7 @@ pub(super) fn examine<'l>(
     let mut admitted = match facts.ask(Question::TryCreate(body))? {
         Ok(admitted) => admitted.clone(),
         Err(status) if !refusal::rules_out_a_write(status) || status.code == 429 => {
-            return Err(refusal::into_error(status, target).into());
+            return Err(target.refusal_error(status).into());
         }
         // If the object agreed with an earlier desired value, admission has had no hand in it.
         Err(_) if has_agreed_before(wish, memory, live) => {

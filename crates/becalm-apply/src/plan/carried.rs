@@ -42,7 +42,7 @@ fn not_carried(wish: &Wish, source: Error) -> Error {
 }
 
 fn refused(wish: &Wish, status: &Status) -> Error {
-    not_carried(wish, refusal::into_error(status, &place(wish)))
+    not_carried(wish, place(wish).refusal_error(status))
 }
 
 /// Without managedFields, every ignored value is sent, whoever had set it.

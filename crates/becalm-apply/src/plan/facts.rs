@@ -7,12 +7,10 @@ use kube::core::{ObjectMeta, Status};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{
-    Unconfirmed,
-    steps::{Done, Ending, Next, Question, Request, Step},
-};
+use super::steps::{Done, Ending, Next, Question, Request, Step};
 use crate::{
     Error, Observation, Outcome,
+    memory::unconfirmed::Unconfirmed,
     object::{Object, Parse},
 };
 

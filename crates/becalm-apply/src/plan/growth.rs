@@ -13,7 +13,7 @@ use super::{
     facts::Live,
     steps::{Question, Step},
 };
-use crate::{Error, kinds::claims, object::items, refusal};
+use crate::{Error, kinds::claims, object::items};
 
 pub(super) fn grow_claims(wish: &Wish, facts: &Facts, live: &Live) -> Step<()> {
     let refuse = |reason: String| Error::CannotGrow { object: wish.target.to_string(), reason };
@@ -28,8 +28,7 @@ pub(super) fn grow_claims(wish: &Wish, facts: &Facts, live: &Live) -> Step<()> {
     }
 
     let all = facts.ask(Question::List(claims::target(&wish.target, "").collection()))?;
-    let all =
-        all.map_err(|status| refusal::into_error(status, &claims::target(&wish.target, "")))?;
+    let all = all.map_err(|status| claims::target(&wish.target, "").refusal_error(status))?;
     let mut patches = Vec::new();
     for (claim, (template, size)) in
         items(&all["items"]).flat_map(|claim| sizes.iter().map(move |it| (claim, it)))
@@ -58,7 +57,7 @@ pub(super) fn grow_claims(wish: &Wish, facts: &Facts, live: &Live) -> Step<()> {
                 Err(status) if is_dry_run && matches!(status.code, 403 | 422) => {
                     return Err(refuse(status.message.clone()).into());
                 }
-                Err(status) => return Err(refusal::into_error(status, target).into()),
+                Err(status) => return Err(target.refusal_error(status).into()),
                 Ok(_) => {}
             }
         }

@@ -7,10 +7,11 @@ use kube::core::ObjectMeta;
 use serde_json::Value;
 
 use super::{
-    Facts, Wish, admission,
+    Facts, Wish,
     facts::Live,
-    field_set, managers, ownership, stamping,
+    field_set, immutability, ownership, stamping,
     steps::{Done, Ending, Recheck},
+    takeover,
 };
 use crate::{
     Error,
@@ -75,7 +76,7 @@ pub(super) fn need(
     let metadata = live.metadata();
     let has_gaps =
         facts.applies < 2 && !wish.filled.is_empty() && !wish.unfilled(&live.to_json()).is_empty();
-    if has_gaps || managers::has_takeover_pending(wish, facts, metadata) {
+    if has_gaps || takeover::has_takeover_pending(wish, facts, metadata) {
         return Need::Write;
     }
     let is_stamp_due = stamping::is_due(wish, metadata, diff);
@@ -113,7 +114,7 @@ pub(super) fn need(
             }
         }
         None if stamping::vouches_for(wish, metadata, diff) => {
-            let is_final = diff.changes().iter().all(admission::is_immutable(wish));
+            let is_final = diff.changes().iter().all(immutability::is_immutable(wish));
             Need::Nothing(Ending::Stands(
                 standing(wish, live, diff),
                 if is_final { Recheck::Never } else { Recheck::Soon },

@@ -8,15 +8,19 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    Facts, Unconfirmed, Wish, admission, cause,
+    Facts, Wish, admission, cause,
     facts::Live,
     field_set, judge, ownership,
     steps::{Answer, Done, Ending, Recheck, Request},
-    unconfirmed::{Fate, Write},
+    unconfirmed::Fate,
 };
 use crate::{
     Cause, Error, Observation, Outcome,
-    memory::{Memory, Seen, Standing, checks::Check},
+    memory::{
+        Memory, Seen, Standing,
+        checks::Check,
+        unconfirmed::{Unconfirmed, Write},
+    },
     refusal,
 };
 
@@ -380,7 +384,7 @@ impl State<'_> {
                 self.facts.refusals.push((body, status));
                 Ok(())
             }
-            (_, kube::Error::Api(status)) => Err(refusal::into_error(&status, &self.wish.target)),
+            (_, kube::Error::Api(status)) => Err(self.wish.target.refusal_error(&status)),
             (_, error) => Err(self.wish.target.request_error(error)),
         }
     }

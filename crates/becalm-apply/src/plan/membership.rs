@@ -3,8 +3,12 @@
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{Owner, field_set, ownership};
-use crate::{Error, Target, memory::digest::digest};
+use super::field_set;
+use crate::{
+    Error, Target,
+    memory::digest::digest,
+    owner::{self, Owner},
+};
 
 pub(crate) const SET_LABEL: &str = "becalm.rs/set";
 pub(crate) const PARENT_ANNOTATION: &str = "becalm.rs/parent";
@@ -67,8 +71,7 @@ impl Membership {
             && claim.is_some_and(|fields| {
                 fields["f:metadata"]["f:labels"].get(format!("f:{SET_LABEL}")).is_some()
             })
-            && ownership::controller(live)
-                .is_none_or(|controller| controller.uid == self.parent_uid)
+            && owner::controller(live).is_none_or(|controller| controller.uid == self.parent_uid)
     }
 }
 

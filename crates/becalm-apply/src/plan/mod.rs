@@ -11,6 +11,7 @@ mod create;
 mod facts;
 pub(crate) mod field_set;
 mod growth;
+mod immutability;
 mod judge;
 mod learn;
 mod leftovers;
@@ -21,6 +22,7 @@ mod recreate;
 mod refused;
 mod stamping;
 mod steps;
+mod takeover;
 #[cfg(test)]
 mod tests;
 mod unconfirmed;
@@ -31,9 +33,7 @@ use std::time::Duration;
 
 pub(crate) use facts::Facts;
 pub(crate) use learn::{before_sending, conclude, learn};
-pub(crate) use ownership::Owner;
 pub(crate) use steps::{Answer, Done, Next, Question, Request};
-pub(crate) use unconfirmed::Unconfirmed;
 pub(crate) use wish::{Options, Wish};
 
 use crate::{Error, memory::Memory};

@@ -56,7 +56,7 @@ pub(super) fn request(
     let is_valid =
         |answer: Result<&Value, &Status>| answer.err().is_none_or(Status::is_already_exists);
     if !grounds.are_known && !is_valid(try_create()?) {
-        return Err(refusal::into_error(grounds.refusal, &wish.target).into());
+        return Err(wish.target.refusal_error(grounds.refusal).into());
     }
     let Some(recreate) = wish.options.recreate.as_ref().filter(|_| !facts.has_deleted) else {
         return Err(Error::Immutable { object, fields }.into());
@@ -79,7 +79,7 @@ pub(super) fn request(
             );
         }
         Err(status) if !status.is_already_exists() => {
-            return Err(refusal::into_error(status, &wish.target).into());
+            return Err(wish.target.refusal_error(status).into());
         }
         _ => {}
     }
@@ -133,7 +133,7 @@ fn look<'f>(wish: &Wish, facts: &'f Facts, question: Question) -> Step<Option<&'
     match facts.ask(question)? {
         Ok(found) => Ok(Some(found)),
         Err(status) if matches!(status.code, 403 | 404) => Ok(None),
-        Err(status) => Err(refusal::into_error(status, &wish.target).into()),
+        Err(status) => Err(wish.target.refusal_error(status).into()),
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
     Facts, Wish, admission,
     facts::Live,
     leftovers, managers, recreate,
-    steps::{Next, Step},
+    steps::{Attempt, Next, Step},
 };
 use crate::{
     Error,
@@ -20,13 +20,6 @@ use crate::{
 /// A refusal with more causes is passed on as it is, since each is held against every change.
 const MOST_CAUSES: usize = 64;
 
-/// An apply that is being tried.
-pub(super) struct Attempt {
-    pub(super) body: Value,
-    /// The paths at which the body has what admission makes of desired.
-    pub(super) pinned: Vec<FieldPath>,
-}
-
 /// Passes only once it has changed the attempt into one that has not been tried.
 pub(super) fn remedy(
     wish: &Wish,
@@ -36,7 +29,7 @@ pub(super) fn remedy(
     status: &Status,
     attempt: &mut Attempt,
 ) -> Step<()> {
-    let as_it_is = || Next::Fail(refusal::into_error(status, &wish.target));
+    let as_it_is = || Next::Fail(wish.target.refusal_error(status));
     if let Some(retired) = refusal::retired_version(status) {
         let mut edit = managers::edit(wish, live);
         let has_moved = edit.move_version(retired, &wish.target.resource.api_version);

@@ -4,7 +4,7 @@ use becalm_eq::{Diff, Doubt};
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{Wish, admission};
+use super::{Wish, immutability};
 use crate::{
     kinds::siblings,
     memory::stamp::{self, Match, Subject},
@@ -15,7 +15,7 @@ fn subject(wish: &Wish) -> Option<&Subject> {
     let make = || {
         let mut desired = wish.without_ignored().into_owned();
         if !wish.target.is_secret() {
-            let immutable = admission::immutable_part(wish, &desired);
+            let immutable = immutability::immutable_part(wish, &desired);
             return Subject::new(desired, &wish.options.ignored, Some(immutable));
         }
         // Any digest of a Secret's values would let someone check a guess.

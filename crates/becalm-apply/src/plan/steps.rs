@@ -71,6 +71,13 @@ pub(crate) enum Question {
     ListMetadata(String),
 }
 
+/// An apply that is being tried.
+pub(super) struct Attempt {
+    pub(super) body: Value,
+    /// The paths at which the body has what admission makes of desired.
+    pub(super) pinned: Vec<FieldPath>,
+}
+
 pub(crate) struct Answer {
     pub(crate) result: kube::Result<Value>,
     /// Whether the client sent the request more than once, so that an earlier copy may have landed.

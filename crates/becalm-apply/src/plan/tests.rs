@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{wish::Settings, *};
-use crate::{Cause, Conflicts, Recreate, Target, object};
+use crate::{Cause, Conflicts, Recreate, Target, object, owner::Owner};
 
 #[derive(Clone)]
 enum Reply {

@@ -1,4 +1,4 @@
-//! A write whose answer was lost, and how a later read shows whether it landed.
+//! How a later read shows whether a write landed, when its answer was lost.
 
 use std::collections::HashSet;
 
@@ -7,20 +7,10 @@ use kube::core::ObjectMeta;
 use serde_json::Value;
 
 use super::{Wish, cause, facts::Live, field_set};
-use crate::{Cause, Observation, Outcome};
-
-pub(crate) struct Unconfirmed {
-    pub(super) write: Write,
-    pub(super) cause: Cause,
-    /// The digest of the wish that it was sent for.
-    pub(super) digest: u64,
-}
-
-pub(super) enum Write {
-    Create,
-    Apply { before: Value, metadata: ObjectMeta, predicted: Diff },
-    Delete { metadata: ObjectMeta, fields: Vec<String> },
-}
+use crate::{
+    Observation, Outcome,
+    memory::unconfirmed::{Unconfirmed, Write},
+};
 
 #[allow(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
 pub(super) enum Fate {

@@ -7,11 +7,10 @@ use super::{
     Facts, Wish, admission, carried,
     facts::{Live, QUICK_ATTEMPTS},
     judge::{self, Need},
-    managers,
     ownership::{self, Relation},
-    refused::{self, Attempt},
-    stamping,
-    steps::{Done, Ending, Question, Recheck, Step},
+    refused, stamping,
+    steps::{Attempt, Done, Ending, Question, Recheck, Step},
+    takeover,
 };
 use crate::{kinds::siblings, memory::Memory};
 
@@ -42,7 +41,7 @@ pub(super) fn decide(wish: &Wish, facts: &Facts, memory: &Memory, live: &Live) -
             live.done(Ending::Stands(judge::standing(wish, &*live.typed, &live.diff), recheck))
         );
     }
-    managers::prepare(wish, facts, live, &relation, &attempt.body)?;
+    takeover::prepare(wish, facts, live, &relation, &attempt.body)?;
 
     // The values of ignored paths come from the read, and so does the right to adopt.
     let rests_on_the_read = !wish.options.ignored.is_empty() || relation != Relation::Stays;

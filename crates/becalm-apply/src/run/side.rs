@@ -1,9 +1,12 @@
 //! Requests about single objects that need no planning.
 
+use std::sync::Arc;
+
 use kube::{
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams},
     core::{Request, Status},
 };
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::wire::{Built, exchange};
@@ -34,7 +37,7 @@ async fn send(applier: &Applier, target: &Target, request: Built) -> Result<Valu
     let of_status = |status: &Status| match status {
         _ if refusal::is_gone(status) => Failure::Gone,
         _ if refusal::is_outdated(status) => Failure::Changed,
-        _ => Failure::Other(refusal::into_error(status, target)),
+        _ => Failure::Other(target.refusal_error(status)),
     };
     exchange(&applier.client, target, request).await.result.map_err(|error| match error {
         kube::Error::Api(status) => of_status(&status),
@@ -54,6 +57,19 @@ pub(crate) async fn read(applier: &Applier, target: &Target) -> Result<Option<Va
         Err(Failure::Gone) => Ok(None),
         Err(failure) => Err(failure.into_error(target)),
     }
+}
+
+/// The cached object, or else the server's.
+pub(crate) async fn current<K: DeserializeOwned>(
+    applier: &Applier,
+    target: &Target,
+    cached: Option<Arc<K>>,
+) -> Result<Option<Arc<K>>, Error> {
+    if cached.is_some() {
+        return Ok(cached);
+    }
+    let parse = |raw| K::deserialize(raw).map(Arc::new).map_err(|error| target.json_error(&error));
+    read(applier, target).await?.map(parse).transpose()
 }
 
 /// Lists a collection. Errors name `about`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::version::{Gate, Kubernetes};
+use super::version::{Gate, Kubernetes, MAX_UNAVAILABLE};
 use crate::{
     schema::Go,
     value::{Draft, Node},
@@ -11,7 +11,6 @@ use crate::{
 /// Off in every version that is known.
 const LATER: u32 = u32::MAX;
 
-pub(super) const MAX_UNAVAILABLE: Gate = Gate("MaxUnavailableStatefulSet", 37);
 const ATTRIBUTES: Gate = Gate("VolumeAttributesClass", 34);
 const BINDING: Gate = Gate("DRADeviceBindingConditions", 36);
 const CAPACITY: Gate = Gate("DRAConsumableCapacity", 36);

@@ -78,7 +78,7 @@ fn retouched(ty: &'static Type, open: &mut Vec<Go>) -> Part<Type> {
             .filter(differs)
             .map(|item| Type::List(List { item, merge: list.merge.shared() })),
         Type::Object(object @ Object { go: Some(go), .. }) if !open.contains(go) => {
- let (go, mut atomic) = (*go, object.atomic);
+            let (go, mut atomic) = (*go, object.atomic);
             open.push(go);
             let mut fields: Vec<Field> =
                 object.fields.iter().map(|it| it.retyped(retouched(&it.ty, open))).collect();

@@ -32,6 +32,8 @@ pub struct Kubernetes {
 #[derive(Clone, Copy)]
 pub(crate) struct Gate(pub(crate) &'static str, pub(crate) u32);
 
+pub(super) const MAX_UNAVAILABLE: Gate = Gate("MaxUnavailableStatefulSet", 37);
+
 pub(super) static ASSUMED: Kubernetes = Kubernetes { minor: TABLES, gates: BTreeMap::new() };
 
 impl Default for Kubernetes {
@@ -54,7 +56,7 @@ impl Kubernetes {
         let kubernetes = Self { minor, gates: BTreeMap::new() };
         // A patch release turned this gate off again.
         Ok(if minor == 35 && patch.is_some_and(|patch| patch <= 3) {
-            kubernetes.gate(super::gates::MAX_UNAVAILABLE.0, true)
+            kubernetes.gate(MAX_UNAVAILABLE.0, true)
         } else {
             kubernetes
         })

@@ -15,13 +15,12 @@ use std::{
 };
 
 pub use behaviour::{Behaviour, Kubelet, Pods};
-use k8s_openapi::api::core::v1::Node;
-use kube::Api;
+pub(crate) use nodes::{is_untainted, node_name};
 use serde_json::json;
 use tokio::{sync::oneshot, time::sleep};
 use world::{Kind, Write};
 
-use crate::{Error, TestServer, audit::KUBELET};
+use crate::{Error, User};
 
 const CLASS_ATTEMPTS: usize = 1000;
 
@@ -32,10 +31,13 @@ pub(crate) struct Running {
     thread: AssertUnwindSafe<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
 }
 
-/// Returns once the nodes are ready and new claims get the default class.
-pub(crate) async fn start(server: &TestServer, node_count: usize) -> Result<Running, Error> {
-    let user = server.superuser(KUBELET).await?;
-    let (client, places_pods) = (user.client(), !server.plane.options.scheduler);
+/// Returns once the nodes exist and new claims get the default class.
+pub(crate) async fn start(
+    user: User,
+    places_pods: bool,
+    node_count: usize,
+) -> Result<Running, Error> {
+    let client = user.client();
     let (handle, (stop, stopped)) = (Kubelet::new(), oneshot::channel());
     let rules = handle.clone();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -57,9 +59,7 @@ pub(crate) async fn start(server: &TestServer, node_count: usize) -> Result<Runn
     };
     create(Kind::Class.collection(""), storage::default_class()).await?;
     for index in 0..node_count {
-        let node = create(Kind::Node.collection(""), nodes::new_node(index)).await?;
-        let wait = server.wait(&Api::<Node>::all(client.clone()), world::name(&node));
-        wait.until(|node| nodes::is_untainted(&json!(node))).await?;
+        create(Kind::Node.collection(""), nodes::new_node(index)).await?;
     }
     // Admission learns of the class through a watch of its own.
     let claim = json!({"metadata": {"name": "probe"},

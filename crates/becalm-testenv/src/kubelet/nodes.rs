@@ -9,7 +9,7 @@ use super::world::{Kind, World, Write, condition, is_deleted, items, name, text}
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 pub(super) fn new_node(index: usize) -> Value {
-    let name = format!("node-{index}");
+    let name = node_name(index);
     json!({"metadata": {"name": name, "labels": {
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
@@ -39,7 +39,7 @@ pub(super) fn next(node: &Value, now: &str) -> Option<Write> {
 }
 
 /// Admission taints each new node as not ready.
-pub(super) fn is_untainted(node: &Value) -> bool {
+pub(crate) fn is_untainted(node: &Value) -> bool {
     items(&node["spec"]["taints"]).all(|taint| taint["key"] != NOT_READY)
 }
 
@@ -77,4 +77,8 @@ pub(super) fn place<'w>(
     let metadata = json!({"name": name(pod), "uid": pod["metadata"]["uid"]});
     let binding = json!({"metadata": metadata, "target": {"kind": "Node", "name": node}});
     Some(Write::create(Kind::Pod.url(pod) + "/binding", binding))
+}
+
+pub(crate) fn node_name(index: usize) -> String {
+    format!("node-{index}")
 }
