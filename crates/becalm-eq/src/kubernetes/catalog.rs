@@ -9,7 +9,7 @@ use bumpalo::Bump;
 use serde::Serialize;
 
 use super::{
-    older, rules,
+    older,
     tables::{KINDS, META_OBJECT_META},
     version::{ASSUMED, Kubernetes},
 };
@@ -129,8 +129,9 @@ impl Catalog {
         let Some(ty) = older.or_else(|| built_in(api_version, kind)) else {
             return self.find_in_crds(api_version, kind).or_else(published);
         };
-        let status_is_separate = ty.as_object()?.named("status").is_some()
-            && !rules::stores_status(ty.go()?, self.kubernetes());
+        // A status that the object's own path does not store is opaque in the tables.
+        let status = ty.as_object()?.named("status");
+        let status_is_separate = status.is_some_and(|status| matches!(*status.ty, Type::Opaque));
         let (ty, from) = older
             .is_none()
             .then(published)

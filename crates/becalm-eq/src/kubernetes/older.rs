@@ -1,27 +1,45 @@
-//! The shapes in which 1.30 and 1.31 differ from the tables.
+//! The shapes that some kinds have only up to a certain version, and that the tables lack.
 
 use std::sync::LazyLock;
 
 use super::tables::KINDS;
 use crate::schema::{
     Field, Go, List, Object, Others, Part, Type, Unset,
-    notation::{STRING, keeps_zero},
+    notation::{INTEGER, Key, Node, STRING, TIME, drops_zero, keeps_zero, key, keyed},
 };
 
 const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io/v1";
 /// The last beta version that was served by default. It went with 1.32.
 const FLOW_CONTROL_BETA: &str = "flowcontrol.apiserver.k8s.io/v1beta3";
 
+/// A write to such an object stores its status too, although that has a subresource.
+const STORES_ITS_STATUS: &str = "ServiceCIDR";
+
 static CLAIM_SOURCE_FIELDS: [Field; 2] = [
     keeps_zero("resourceClaimName", &STRING, None),
     keeps_zero("resourceClaimTemplateName", &STRING, None),
 ];
-static CLAIM_SOURCE: Type = Type::Object(Object {
-    go: None,
-    fields: Part::Static(&CLAIM_SOURCE_FIELDS),
-    others: Others::Undeclared,
-    atomic: false,
-});
+static CLAIM_SOURCE: Type = structure(&CLAIM_SOURCE_FIELDS);
+
+const BLANK: Option<Node<'static>> = Some(Node::Str(""));
+static CONDITION_FIELDS: [Field; 6] = [
+    keeps_zero("lastTransitionTime", &TIME, Some(Node::Null)),
+    keeps_zero("message", &STRING, BLANK),
+    drops_zero("observedGeneration", &INTEGER, None),
+    keeps_zero("reason", &STRING, BLANK),
+    keeps_zero("status", &STRING, BLANK),
+    keeps_zero("type", &STRING, BLANK),
+];
+static CONDITION: Type = structure(&CONDITION_FIELDS);
+static CONDITION_KEYS: [Key; 1] = [key("type", BLANK)];
+static CONDITIONS: Type = keyed(&CONDITION, &CONDITION_KEYS);
+static STATUS_FIELDS: [Field; 1] = [drops_zero("conditions", &CONDITIONS, None)];
+static STATUS: Type = structure(&STATUS_FIELDS);
+
+const fn structure(fields: &'static [Field]) -> Type {
+    let (fields, others) = (Part::Static(fields), Others::Undeclared);
+    Type::Object(Object { go: None, fields, others, atomic: false })
+}
 
 /// A kind, with the last minor version that has it in this shape.
 struct Older {
@@ -37,7 +55,8 @@ static OLDER: LazyLock<Vec<Older>> = LazyLock::new(|| {
         if api_version == FLOW_CONTROL {
             Some(Older { until: 31, api_version: FLOW_CONTROL_BETA, kind, ty })
         } else {
-            matches!(ty, Part::Owned(_)).then_some(Older { until: 30, api_version, kind, ty })
+            let until = if kind == STORES_ITS_STATUS { 35 } else { 30 };
+            matches!(ty, Part::Owned(_)).then_some(Older { until, api_version, kind, ty })
         }
     };
     KINDS.iter().filter_map(older).collect()
@@ -45,7 +64,7 @@ static OLDER: LazyLock<Vec<Older>> = LazyLock::new(|| {
 
 #[inline]
 pub(super) fn find(minor: u32, api_version: &str, kind: &str) -> Option<&'static Type> {
-    if minor > 31 {
+    if minor > 31 && kind != STORES_ITS_STATUS {
         return None;
     }
     let is_it = |it: &&Older| minor <= it.until && (it.api_version, it.kind) == (api_version, kind);
@@ -59,6 +78,10 @@ fn revert(go: Go, fields: &mut Vec<Field>, atomic: &mut bool) -> bool {
         Go::CorePodResourceClaim => {
             fields.retain(|field| *field.name == *"name");
             fields.push(keeps_zero("source", &CLAIM_SOURCE, None));
+        }
+        Go::NetworkingServiceCIDR => {
+            fields.retain(|field| *field.name != *"status");
+            fields.push(keeps_zero("status", &STATUS, Some(Node::EMPTY)));
         }
         Go::FlowcontrolLimitedPriorityLevelConfiguration => {
             let shares = fields.iter_mut().filter(|it| *it.name == *"nominalConcurrencyShares");

@@ -33,12 +33,13 @@ impl Stage<'_> {
         audit.requests().await.unwrap().user(self.user.name()).writes().len()
     }
 
-    async fn until_published(&self, api_version: &str, text: &str) {
-        let path = format!("/openapi/v3/apis/{api_version}");
+    /// Waits until the index has a URL for the group `test.example` other than `known`.
+    async fn next_edition(&self, known: &Value) -> Value {
         let probe = async || {
-            Ok(self.cluster.get_path(&path).await.ok().filter(|it| it.to_string().contains(text)))
+            let mut index = self.cluster.get_path("/openapi/v3").await?;
+            Ok(Some(index["paths"]["apis/test.example/v1"].take()).filter(|url| url != known))
         };
-        eventually("the schema is published", probe).await.unwrap();
+        eventually("the schema is published", probe).await.unwrap()
     }
 }
 
@@ -59,8 +60,8 @@ async fn rests_after_a_restart(server: &TestServer) {
     for (index, mut gated) in gated_objects().into_iter().enumerate() {
         gated["metadata"]["name"] = json!(format!("gated-{index}"));
         gated["metadata"]["namespace"] = json!(stage.namespace);
-        // An older server refuses the fields that it has never heard of.
-        if server.minor_version() >= 34 || stage.cluster.dry_run_apply(&gated, "us").await.is_ok() {
+        // A server refuses a field that it has never heard of, and what a dropped field leaves invalid.
+        if stage.cluster.dry_run_apply(&gated, "us").await.is_ok() {
             objects.push(gated);
         }
     }
@@ -87,20 +88,17 @@ async fn a_changed_crd_is_followed_without_a_restart() {
         json!({"spec": {"type": "object", "properties": {"disks": {"type": "array", "items": item}}}})
     };
     install_kind_on(&server, "Rack", schema("first")).await;
-    stage.until_published("test.example/v1", "first").await;
+    let first = stage.next_edition(&Value::Null).await;
     let rack = stage.object("{apiVersion: test.example/v1, kind: Rack, spec: {disks: [{}]}}");
     stage.apply(&rack).await.unwrap();
     stage.restart_learning();
     assert_eq!(stage.count_writes(&rack).await, 0);
 
     install_kind_on(&server, "Rack", schema("second")).await;
-    stage.until_published("test.example/v1", "second").await;
-    let is_followed = async || {
-        skip_time(Duration::from_secs(31)).await;
-        stage.apply(&rack).await?;
-        Ok((stage.live(&rack).await["spec"]["disks"][0]["size"] == "second").then_some(()))
-    };
-    eventually("the new default is applied", is_followed).await.unwrap();
+    stage.next_edition(&first).await;
+    skip_time(Duration::from_secs(31)).await;
+    stage.apply(&rack).await.unwrap();
+    assert_eq!(stage.live(&rack).await["spec"]["disks"][0]["size"], "second");
     assert_eq!(stage.count_writes(&rack).await, 0);
 }
 

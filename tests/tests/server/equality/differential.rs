@@ -238,8 +238,12 @@ impl Walk {
         let mut stripped = ruling.live.clone();
         stripped["metadata"]["managedFields"] = json!([]);
         let blind = self.comparer.compare(desired, &stripped, US).unwrap();
-        let is_safe = blind.verdict() == Verdict::Unknown
-            || (blind.verdict(), ruling.verdict) == (Verdict::Drift, Verdict::Drift);
+        let is_safe = match blind.verdict() {
+            Verdict::Drift => ruling.verdict == Verdict::Drift,
+            // An object with nothing to own needs no managedFields.
+            Verdict::Same => ruling.verdict != Verdict::Drift,
+            verdict => verdict == Verdict::Unknown,
+        };
         assert!(is_safe, "stripped: {blind}\n{desired}\n{}", ruling.live);
         self.count(format!("stripped {:?}", blind.verdict()));
 

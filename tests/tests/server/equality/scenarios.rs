@@ -388,11 +388,21 @@ async fn an_empty_value_is_doubted_while_others_own_fields_in_another_version() 
 #[tokio::test]
 async fn an_item_goes_whole_when_only_its_default_key_is_left() {
     let stage = Stage::new().await;
-    let with = |secret: &str| {
-        stage.deployment(&format!(
-            "{{containers: [{{name: a, image: a}}], imagePullSecrets: [{secret}]}}"
-        ))
+    let item =
+        json!({"type": "object", "properties": {"side": {"type": "string", "default": "left"}}});
+    let list = json!({"type": "array", "items": item, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["side"]});
+    crate::install_kind(
+        "Pier",
+        json!({"spec": {"type": "object", "properties": {"berths": list}}}),
+    )
+    .await;
+    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/piers.test.example";
+    let comparer = Comparer::new().crd(&stage.cluster.get_path(crd).await.unwrap()).unwrap();
+    let pier = |berth: &str| {
+        stage.object("test.example/v1", "Pier", &format!("spec: {{berths: [{berth}, {{side: right}}]}}"))
     };
-    stage.apply(&with("{name: ''}"), "us").await;
-    assert_eq!(stage.compare(&with("{}")).await.verdict(), Verdict::Drift);
+    stage.apply(&pier("{side: left}"), "us").await;
+    let ruling = judge::apply(&stage.cluster, &pier("{}"), "us").await.unwrap();
+    let diff = comparer.compare(&pier("{}"), &ruling.live, "us").unwrap();
+    assert_eq!((diff.verdict(), ruling.verdict), (Verdict::Drift, Verdict::Drift), "{diff}");
 }

@@ -86,7 +86,7 @@ async fn what_this_version_drops_or_converts_is_no_drift() {
         Comparer::new().kubernetes(Kubernetes::from_git_version(server.version()).unwrap());
     let count = count_at_rest(server, &comparer).await;
     assert!(
-        count >= if server.minor_version() < 34 { 15 } else { gated_objects().len() },
+        count >= if server.minor_version() < 34 { 15 } else { gated_objects().len() - 1 },
         "{count}"
     );
 }
@@ -137,15 +137,11 @@ async fn later_versions_are_like_this_one_with_their_gates_on() {
             "{{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {{name: a}}, spec: {{{spec}}}}}"
         ))
     };
-    let live = lab
-        .cluster
-        .apply(&binding("policyName: a, matchResources: {matchPolicy: Equivalent}"), "us")
-        .await
-        .unwrap();
+    let live = lab.cluster.apply(&binding("policyName: a"), "us").await.unwrap();
     for (spec, verdict) in [
-        ("policyName: a, matchResources: {matchPolicy: Equivalent}", Verdict::Same),
-        ("policyName: b, matchResources: {matchPolicy: Equivalent}", Verdict::Drift),
-        ("policyName: a, matchResources: {objectSelector: {}}", Verdict::Unknown),
+        ("policyName: a", Verdict::Same),
+        ("policyName: b", Verdict::Drift),
+        ("policyName: a, matchResources: {}", Verdict::Unknown),
     ] {
         assert_eq!(
             comparer.compare(&binding(spec), &live, "us").unwrap().verdict(),

@@ -47,7 +47,6 @@ impl Rule {
 
 pub(crate) use admitted::may_be_added_to_pod;
 pub(crate) use service::may_gain_an_ip_family;
-pub(crate) use small_groups::stores_status;
 
 /// Gives a desired object what the server made up for the stored one, and a replace may not drop.
 pub(crate) fn carry_generated<'a>(go: Go, draft: &mut Draft<'a>, stored: Node<'a>) {

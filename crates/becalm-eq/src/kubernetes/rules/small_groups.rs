@@ -2,8 +2,7 @@
 
 use super::{Rule, converted};
 use crate::{
-    kubernetes::version::Kubernetes,
-    schema::{Go, Scalar, scalar::stored_form},
+    schema::Go,
     value::{
         Draft,
         Node::{self, Int, Str},
@@ -15,9 +14,6 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
     Some(match go {
         Go::AutoscalingHorizontalPodAutoscaler => Rule::update(converted::autoscaler_v1),
         Go::AutoscalingV2HorizontalPodAutoscaler => Rule::defaults(&[], converted::autoscaler_v2),
-        Go::NetworkingServiceCIDR => {
-            Rule { unowned: &["status"], ..Rule::update(merge_conditions) }
-        }
         Go::ResourceResourceSlice => Rule::update(keep_taint_times),
         Go::CertificatesCertificateSigningRequest => Rule {
             unowned: &["spec"],
@@ -47,31 +43,6 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
         }
         _ => return None,
     })
-}
-
-/// Whether a write to the object itself also stores its status, although that has a subresource.
-pub(crate) fn stores_status(go: Go, kubernetes: &Kubernetes) -> bool {
-    go == Go::NetworkingServiceCIDR && kubernetes.minor() < 36
-}
-
-/// Nobody comes to own such a status, so its conditions are merged by type and never removed.
-fn merge_conditions<'a>(object: &mut Draft<'a>, stored: Node<'a>) {
-    if object.get("status") == stored.at("status") {
-        return;
-    }
-    let mut conditions = stored.at("status.conditions").items().to_vec();
-    for &wanted in object.get("status.conditions").items() {
-        let time = stored_form(object.arena, wanted.at("lastTransitionTime"), Scalar::Time).ok();
-        let wanted = wanted.with(object.arena, "lastTransitionTime", time);
-        match conditions.iter_mut().find(|known| known.at("type") == wanted.at("type")) {
-            Some(known) => *known = known.overlaid(object.arena, wanted),
-            None => conditions.push(wanted),
-        }
-    }
-    object.set("status", stored.at("status"));
-    if !conditions.is_empty() {
-        object.set("status.conditions", object.list(&conditions));
-    }
 }
 
 /// A taint's `timeAdded` defaults to the time of each write, which is no reason for another.
