@@ -159,7 +159,7 @@ async fn roll(kind: &str, seed: u64) -> BTreeMap<String, usize> {
     record(&lab, &workload, &history).await;
     record(&lab, &lab.pod("any"), &history).await;
     if is_job {
-        let is_bad = seed % 2 == 0;
+        let is_bad = seed.is_multiple_of(2);
         workload = lab.job("it", if is_bad { "bad" } else { "app:1" });
         let spec = json!({"suspend": true, "backoffLimit": 0, "completions": rng.u8(1..4), "parallelism": rng.u8(1..3)});
         json_patch::merge(&mut workload["spec"], &spec);

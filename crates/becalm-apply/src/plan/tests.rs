@@ -22,6 +22,8 @@ enum Reply {
     Resent(Value),
 }
 
+type Script = Vec<(&'static str, Reply)>;
+
 use Reply::{Object, Refusal, Resent};
 
 /// One applier's view of one ConfigMap.
@@ -204,7 +206,7 @@ fn writes_and_their_causes() {
     let (old, new) = (|| Object(live("1", 5)), || Object(live("2", 6)));
     let timeout = || Refusal(status(504, "Timeout", "late"));
     #[rustfmt::skip]
-    let cases: [(&str, Vec<(&str, Reply)>, &str); 9] = [
+    let cases: [(&str, Script, &str); 9] = [
         ("1", vec![("read", old())], "unchanged"),
         ("2", vec![("read", old()), ("apply", new())], "updated for us"),
         ("2", vec![("read", Object(edited("x", 6))), ("apply", Object(live("2", 7)))], "updated after editor"),
@@ -233,7 +235,7 @@ fn an_object_is_written_only_if_its_controller_and_our_owner_allow_it() {
     let fresh =
         |metadata| Object(with(json!({"metadata": {"uid": "a"}}), json!({"metadata": metadata})));
     #[rustfmt::skip]
-    let cases: [(Options, Vec<(&str, Reply)>, &str); 7] = [
+    let cases: [(Options, Script, &str); 7] = [
         (owned(json!({})), vec![("read", Object(controlled_by("b")))], "configmaps n/m is controlled by ConfigMap/b"),
         (owned(json!({})), vec![("read", orphan()), ("get other", fresh(json!({})))], "unexpected apply"),
         (owned(json!({})), vec![("read", orphan()), ("get other", fresh(going.clone()))], terminating),
@@ -266,7 +268,7 @@ fn a_delete_is_sent_only_after_every_guard_has_passed() {
     let claim = json!({"items": [{"metadata": {"uid": "c", "ownerReferences": [{"uid": "u"}]}}]});
     let immutable = "cannot change data.a of configmaps n/m: immutable";
     #[rustfmt::skip]
-    let cases: [(Options, Vec<(&str, Reply)>, &str); 9] = [
+    let cases: [(Options, Script, &str); 9] = [
         (Options::default(), changed(live("1", 5), &[]), immutable),
         (plain(), changed(live("1", 5), &[&deleted[..], &[("create", Object(live("2", 9)))]].concat()), "created for us"),
         (plain(), changed(live("1", 5), &[&deleted[..], &[("create", Refusal(status(403, "Forbidden", "no")))]].concat()),
@@ -310,7 +312,7 @@ fn a_leftover_is_taken_only_if_removing_it_helps_and_only_by_force() {
 fn an_overruled_object_rests_and_is_checked_by_dry_run_when_that_is_due() {
     let (mut bench, capped) = (Bench::new(), || Object(live("1", 5)));
     #[rustfmt::skip]
-    let calls: [(u64, Vec<(&str, Reply)>, &str); 5] = [
+    let calls: [(u64, Script, &str); 5] = [
         (0, vec![("read", capped()), ("apply", capped())], "unchanged, call again"),
         (14, vec![], "unchanged, call again"),
         (16, vec![("read", capped()), ("try apply", capped())], "unchanged, call again"),
