@@ -145,15 +145,15 @@ impl<'a> Walk<'a> {
     }
 
     /// Whether one side has null and the other nothing. A typed live object hides a null, but then
-    /// someone owns the field.
+    /// someone owns the field. Inside an atomic value that cannot be seen, so it counts as absent.
     fn is_told_from_absent(
         &self,
         stored: Option<Node<'a>>,
         wanted: Option<Node<'a>>,
         place: &Place<'_, 'a>,
     ) -> bool {
-        wanted.is_none()
-            || (stored.is_none() && self.knows_owners && place.owners.names().next().is_none())
+        let is_unowned = || place.atomic.is_some() || place.owners.names().next().is_none();
+        wanted.is_none() || (stored.is_none() && self.knows_owners && is_unowned())
     }
 
     /// Gives up, having recorded nothing, if a key repeats.

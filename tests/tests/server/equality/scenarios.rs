@@ -326,6 +326,13 @@ async fn the_zero_time_is_stored_as_null() {
     assert_eq!(stage.compare(&zero).await.verdict(), Verdict::Same);
     assert_eq!(becalm_eq::compare(&zero, &live, "us").unwrap().verdict(), Verdict::Same);
     assert_eq!(stage.compare(&plain).await.verdict(), Verdict::Drift);
+
+    let mut deployment = stage.deployment("{containers: [{name: a, image: a}]}");
+    deployment["spec"]["template"]["metadata"]["managedFields"] = json!([{"manager": "a"}]);
+    stage.apply(&deployment, "us").await;
+    deployment["spec"]["template"]["metadata"]["managedFields"][0]["time"] =
+        json!("0001-01-01T00:00:00Z");
+    assert_eq!(stage.compare(&deployment).await.verdict(), Verdict::Drift);
 }
 
 #[tokio::test]
@@ -399,7 +406,11 @@ async fn an_item_goes_whole_when_only_its_default_key_is_left() {
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/piers.test.example";
     let comparer = Comparer::new().crd(&stage.cluster.get_path(crd).await.unwrap()).unwrap();
     let pier = |berth: &str| {
-        stage.object("test.example/v1", "Pier", &format!("spec: {{berths: [{berth}, {{side: right}}]}}"))
+        stage.object(
+            "test.example/v1",
+            "Pier",
+            &format!("spec: {{berths: [{berth}, {{side: right}}]}}"),
+        )
     };
     stage.apply(&pier("{side: left}"), "us").await;
     let ruling = judge::apply(&stage.cluster, &pier("{}"), "us").await.unwrap();
