@@ -134,7 +134,11 @@ async fn deleted_owner(scene: &Scene, policy: &str) -> [ConfigMap; 2] {
     let owner: ConfigMap = typed(
         scene.lab.patch(&owner, json!({"metadata": {"finalizers": ["test.example/hold"]}})).await,
     );
-    scene.apply_with(&scene.map("1"), |apply| apply.owner(&owner)).await.unwrap();
+    // Otherwise the collector may end the foreground deletion before it has come to the child.
+    scene
+        .apply_with(&scene.map("1"), |apply| apply.owner(&owner).block_owner_deletion())
+        .await
+        .unwrap();
     scene.lab.until_collector_knows_of(&scene.map("1")).await;
     let deleted = typed(scene.lab.delete(&json!(owner), policy).await);
     [owner, deleted]

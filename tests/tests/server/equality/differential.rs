@@ -32,6 +32,7 @@ struct Walk {
     comparer: Comparer,
     /// It knows the custom resources only as the server publishes them.
     by_openapi: Comparer,
+    has_controllers: bool,
     rng: Rng,
     seen: BTreeMap<String, usize>,
     /// For each built-in kind, the first ruling of each sort.
@@ -42,7 +43,7 @@ struct Walk {
 
 #[tokio::test]
 async fn every_verdict_is_the_servers() {
-    let walk = Walk::over(&TestServer::start().await.unwrap()).await;
+    let walk = Walk::over(&TestServer::start().await.unwrap(), false).await;
     if let Some(path) = env::var_os("BECALM_RECORD") {
         let lines: String = walk.rulings.values().map(|ruling| format!("{ruling}\n")).collect();
         fs::write(path, lines).unwrap();
@@ -53,7 +54,7 @@ async fn every_verdict_is_the_servers() {
 async fn among_controllers_each_verdict_is_the_servers_too() {
     let options =
         TestServer::builder().with_controllers().with_service_accounts().with_dual_stack();
-    Walk::over(&options.start().await.unwrap()).await;
+    Walk::over(&options.start().await.unwrap(), true).await;
 }
 
 /// `None` if the server has refused. Any other failure ends the test, so that no case is lost to it.
@@ -72,7 +73,7 @@ fn unless_refused<T>(result: anyhow::Result<T>) -> Option<T> {
 }
 
 impl Walk {
-    async fn over(server: &TestServer) -> Self {
+    async fn over(server: &TestServer, has_controllers: bool) -> Self {
         let (objects, crd) = every_kind::objects(server).await;
         let (cluster, mut by_openapi) = (Cluster::new(server.client()), Comparer::new());
         for version in ["v1", "v2"] {
@@ -83,6 +84,7 @@ impl Walk {
         let mut walk = Self {
             cluster,
             by_openapi,
+            has_controllers,
             comparer: crate::exact_comparer(server).await.crd(&crd).unwrap(),
             rng: Rng::with_seed(setting("BECALM_SEED", 1)),
             seen: BTreeMap::new(),
@@ -127,7 +129,10 @@ impl Walk {
         for _ in 0..setting("BECALM_STEPS", 12) {
             let action = if is_frozen { 0 } else { self.rng.u8(..8) };
             for _ in 0..TRIES {
-                let live = self.cluster.get(&applied).await.unwrap();
+                let mut live = self.cluster.get(&applied).await.unwrap();
+                if self.has_controllers {
+                    remove_controllers_marks(&mut live);
+                }
                 let done = match action {
                     0..4 => {
                         let edit = mutator.edit(&mut self.rng, &applied, &live);
@@ -239,6 +244,10 @@ impl Walk {
         stripped["metadata"]["managedFields"] = json!([]);
         let blind = self.comparer.compare(desired, &stripped, US).unwrap();
         let is_safe = match blind.verdict() {
+            // Whether a Node keeps a new item of `podCIDRs` depends on whether the old one is pruned.
+            Verdict::Drift if blind.to_string().contains("podCIDRs") => {
+                ruling.verdict != Verdict::Same
+            }
             Verdict::Drift => ruling.verdict == Verdict::Drift,
             // An object with nothing to own needs no managedFields.
             Verdict::Same => ruling.verdict != Verdict::Drift,
@@ -333,6 +342,21 @@ impl Walk {
             report(desired, ruling)
         );
     }
+}
+
+/// These come at any moment, so edits that drew on them would differ from run to run.
+fn remove_controllers_marks(live: &mut Value) {
+    let is_ours = |name: &str| !name.contains("kubernetes.io") && !name.contains("k8s.io");
+    live["metadata"].as_object_mut().unwrap().retain(|field, value| {
+        match (field.as_str(), &mut *value) {
+            ("annotations", Value::Object(map)) => map.retain(|name, _| is_ours(name)),
+            ("finalizers", Value::Array(list)) => {
+                list.retain(|it| it.as_str().is_some_and(is_ours))
+            }
+            _ => {}
+        }
+        *value != json!({}) && *value != json!([])
+    });
 }
 
 fn report(desired: &Value, ruling: &Ruling) -> String {
