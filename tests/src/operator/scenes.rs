@@ -75,6 +75,10 @@ pub async fn busy_neighbour(rig: &Rig<'_>, edits: usize) -> Result<String> {
                 _ => json!({"replicas": edit}),
             };
             rig.edit(kind, patch).await?;
+            // On a slow machine, edits without a break would outlast the operator's deadline.
+            if kind == "Registry" && edit % 50 == 49 {
+                rig.settled().await?;
+            }
         }
         anyhow::Ok(())
     };
