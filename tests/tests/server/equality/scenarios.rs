@@ -166,8 +166,8 @@ async fn pull_policies_follow_the_image_reference() {
         &"a".repeat(248),
     ];
     let mut desired = stage.deployment("{}");
-    // Up to 1.30 the limit on a name's length counts the default registry too.
-    let counts_registry = server().await.minor_version() == 30;
+    // Up to 1.31 the limit on a name's length counts the default registry too.
+    let counts_registry = server().await.minor_version() <= 31;
     desired["spec"]["template"]["spec"]["containers"] = images
         .iter()
         .filter(|image| !counts_registry || image.len() != 247)
