@@ -2,7 +2,6 @@
 
 mod cluster;
 pub mod database;
-pub mod faults;
 pub mod judge;
 pub mod manifests;
 pub mod operator;

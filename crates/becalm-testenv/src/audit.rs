@@ -27,6 +27,9 @@ pub(crate) const COLLECTOR: &str = "system:garbage-collector";
 pub(crate) const KUBELET: &str = "system:fake-kubelet";
 const CONTROL_PLANE: [&str; 4] = [SCHEDULER, CONTROLLERS, COLLECTOR, KUBELET];
 
+pub(crate) const WRITE_VERBS: [&str; 5] =
+    ["create", "update", "patch", "delete", "deletecollection"];
+
 /// How long to wait for the answers to requests that the log shows as under way.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 
@@ -130,16 +133,20 @@ struct Identity {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Target {
+    api_group: Option<String>,
     resource: Option<String>,
     subresource: Option<String>,
     namespace: Option<String>,
     name: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Answer {
     code: Option<u16>,
+    #[serde(default)]
+    message: String,
 }
 
 /// One request to the server.
@@ -156,6 +163,16 @@ impl Request {
     /// `deletecollection`.
     pub fn verb(&self) -> &str {
         &self.0.verb
+    }
+
+    /// The URL's path, without its query.
+    pub fn path(&self) -> &str {
+        self.0.uri.split_once('?').map_or(&self.0.uri, |(path, _)| path)
+    }
+
+    /// The API group, such as `apps`. It is empty for the core group.
+    pub fn group(&self) -> &str {
+        self.0.object_ref.api_group.as_deref().unwrap_or_default()
     }
 
     /// The plural, such as `deployments`.
@@ -183,6 +200,14 @@ impl Request {
         self.0.response_status.as_ref()?.code
     }
 
+    /// Why the server refused it, in the server's words. A refusal can quote the values that were sent,
+    /// so that of a Secret is withheld.
+    pub fn refusal(&self) -> Option<&str> {
+        let message = &self.0.response_status.as_ref()?.message;
+        let is_secret = self.group().is_empty() && self.resource() == Some("secrets");
+        (self.code() >= Some(400) && !is_secret).then_some(message)
+    }
+
     /// Whether the URL asks for a dry run. kube asks for a dry-run *delete* in the body, which is
     /// not logged, so that counts as a write.
     pub fn is_dry_run(&self) -> bool {
@@ -191,8 +216,14 @@ impl Request {
 
     /// Whether it asks to change something, whatever the answer. A dry run does not.
     pub fn is_write(&self) -> bool {
-        matches!(self.verb(), "create" | "update" | "patch" | "delete" | "deletecollection")
-            && !self.is_dry_run()
+        WRITE_VERBS.contains(&self.verb()) && !self.is_dry_run()
+    }
+}
+
+/// The server's message is left out, since it can quote a Secret.
+impl fmt::Debug for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Answer").field("code", &self.code).finish_non_exhaustive()
     }
 }
 
@@ -228,7 +259,12 @@ impl Requests {
         self.filter(|request| request.verb() == verb)
     }
 
-    /// Those for this plural, such as `deployments`.
+    /// Those for this API group. The core group is `""`.
+    pub fn group(&self, group: &str) -> Self {
+        self.filter(|request| request.resource().is_some() && request.group() == group)
+    }
+
+    /// Those for this plural, such as `deployments`, in any group.
     pub fn resource(&self, resource: &str) -> Self {
         self.filter(|request| request.resource() == Some(resource))
     }

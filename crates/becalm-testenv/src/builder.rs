@@ -23,6 +23,7 @@ pub struct Builder {
     pub(crate) service_accounts: bool,
     pub(crate) dual_stack: bool,
     pub(crate) kubelet: bool,
+    pub(crate) load_balancers: bool,
     pub(crate) nodes: Option<usize>,
     pub(crate) controllers: Vec<String>,
     pub(crate) gates: BTreeMap<String, bool>,
@@ -82,6 +83,17 @@ impl Builder {
     /// As [`with_fake_kubelet`](Self::with_fake_kubelet), with this many nodes.
     pub fn with_fake_nodes(mut self, count: usize) -> Self {
         self.nodes = Some(count);
+        self.with_fake_kubelet()
+    }
+
+    /// As [`with_fake_kubelet`](Self::with_fake_kubelet), and each Service of the type LoadBalancer gets
+    /// a loopback address. Nothing listens there.
+    ///
+    /// ```
+    /// let options = becalm_testenv::TestServer::builder().with_controllers().with_load_balancers();
+    /// ```
+    pub fn with_load_balancers(mut self) -> Self {
+        self.load_balancers = true;
         self.with_fake_kubelet()
     }
 

@@ -1,6 +1,7 @@
 // The first definition of a link counts, so in rustdoc these replace the README's links to files.
 //! [`Builder`]: crate::Builder
 //! [`Kubelet`]: crate::Kubelet
+//! [`Proxy`]: crate::Proxy
 //! [`Requests`]: crate::Requests
 //! [`TestServer`]: crate::TestServer
 //! [`User`]: crate::User
@@ -9,9 +10,11 @@
 #![doc = include_str!("../README.md")]
 
 mod audit;
+mod background;
 mod binaries;
 mod builder;
 mod controllers;
+mod crd;
 mod error;
 mod flags;
 #[cfg(feature = "install")]
@@ -21,7 +24,10 @@ mod packages;
 mod plane;
 mod probe;
 mod process;
+#[cfg(feature = "proxy")]
+mod proxy;
 mod quiet;
+mod role;
 mod server;
 mod start;
 mod user;
@@ -35,6 +41,8 @@ pub use k8s_openapi;
 pub use kube;
 pub use kubelet::{Behaviour, Kubelet, Pods};
 pub use packages::{Program, installable_versions};
+#[cfg(feature = "proxy")]
+pub use proxy::{Call, Fault, Held, Proxy};
 pub use server::TestServer;
 pub use user::User;
 pub use wait::Wait;

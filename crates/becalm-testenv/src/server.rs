@@ -1,21 +1,12 @@
-use std::{fmt, path::Path, time::Duration};
+use std::{fmt, path::Path};
 
-use k8s_openapi::{
-    api::core::v1::{Namespace, ServiceAccount},
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use kube::{
     Api, Client, ResourceExt,
-    api::{
-        ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams,
-        PostParams,
-    },
+    api::{ObjectMeta, PostParams},
 };
-use tokio::time::{Instant, sleep};
 
-use crate::{Audit, Builder, Error, Kubelet, User, kubelet, plane::Plane, probe::silently};
-
-const CRD_LIMIT: Duration = Duration::from_secs(30);
+use crate::{Audit, Builder, Error, Kubelet, User, kubelet, plane::Plane};
 
 /// A running etcd and kube-apiserver, with whatever else its [`Builder`] asked for. Dropping it kills
 /// them and removes their files.
@@ -124,30 +115,6 @@ impl TestServer {
         self.wait(&accounts, "default").until(|_| true).await.map(drop)
     }
 
-    /// Applies a CRD, and returns once each of its served versions is in discovery and answers. If
-    /// the garbage collector runs, it knows the kind by then too.
-    ///
-    /// # Errors
-    /// If the server refuses it, or does not serve it within 30 seconds.
-    pub async fn install_crd(&self, crd: &CustomResourceDefinition) -> Result<(), Error> {
-        let (client, name) = (self.client(), crd.name_any());
-        Api::<CustomResourceDefinition>::all(client.clone())
-            .patch(&name, &PatchParams::apply("becalm-testenv").force(), &Patch::Apply(crd))
-            .await
-            .map_err(Error::request(format!("apply the CRD {name}")))?;
-        let deadline = Instant::now() + CRD_LIMIT;
-        while let Err(reason) = silently(served(&client, crd)).await {
-            if Instant::now() > deadline {
-                return Err(Error::CrdNotServed { name, reason: reason.to_string() });
-            }
-            sleep(Duration::from_millis(25)).await;
-        }
-        if crd.spec.versions.iter().any(|version| version.served) {
-            self.plane.restart_collector(&crd.spec.names.plural).await?;
-        }
-        Ok(())
-    }
-
     /// Marks the present end of the audit log, to ask later what was requested since.
     pub fn audit(&self) -> Audit {
         self.plane.admin.audit()
@@ -169,21 +136,6 @@ impl TestServer {
     ) -> Result<(), Error> {
         self.plane.restart_api_server(flags.into_iter().map(Into::into).collect()).await
     }
-}
-
-async fn served(client: &Client, crd: &CustomResourceDefinition) -> Result<(), crate::Cause> {
-    let names = &crd.spec.names;
-    for version in crd.spec.versions.iter().filter(|version| version.served) {
-        let kind = GroupVersionKind::gvk(&crd.spec.group, &version.name, &names.kind);
-        let discovered = client.list_api_group_resources(&kind.api_version()).await?;
-        if !discovered.resources.iter().any(|resource| resource.name == names.plural) {
-            return Err("it is not in discovery; do its names clash with another CRD's?".into());
-        }
-        let resource = ApiResource::from_gvk_with_plural(&kind, &names.plural);
-        let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
-        api.list_metadata(&ListParams::default().limit(1)).await?;
-    }
-    Ok(())
 }
 
 impl fmt::Debug for TestServer {

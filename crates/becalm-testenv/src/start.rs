@@ -22,7 +22,12 @@ impl Builder {
         if self.kubelet {
             let nodes = self.nodes.unwrap_or(DEFAULT_NODES);
             let user = server.superuser(KUBELET).await?;
-            server.kubelet = Some(kubelet::start(user, !self.scheduler, nodes).await?);
+            let duties = kubelet::Duties {
+                places_pods: !self.scheduler,
+                serves_load_balancers: self.load_balancers,
+                version: server.version().into(),
+            };
+            server.kubelet = Some(kubelet::start(user, duties, nodes).await?);
             for name in (0..nodes).map(kubelet::node_name) {
                 let wait = server.wait(&Api::<Node>::all(server.client()), &name);
                 wait.until(|node| kubelet::is_untainted(&json!(node))).await?;

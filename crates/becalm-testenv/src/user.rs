@@ -28,7 +28,7 @@ impl Endpoint {
     /// The administrator, or a user that it impersonates: the token file is read only at start.
     pub(crate) async fn user(&self, name: Option<&str>, groups: &[&str]) -> Result<User, Error> {
         let mut credentials = json!({"token": self.token});
-        let mut kubeconfig = self.folder.join("kubeconfig");
+        let mut kubeconfig = self.folder.join(format!("kubeconfig-{}", self.port));
         if let Some(name) = name {
             credentials["as"] = json!(name);
             credentials["as-groups"] = json!(groups);

@@ -2,11 +2,10 @@
 
 use std::{process::Stdio, sync::Arc};
 
-use becalm_testenv::{Requests, TestServer};
+use becalm_testenv::{Fault, Requests, TestServer};
 use becalm_tests::{
     database::{Rig, has_ready, object},
     eventually,
-    faults::{Fault, Faulty, When, at_write},
     operator::condition,
 };
 use serde_json::{Value, json};
@@ -175,17 +174,21 @@ async fn storage_grows_under_running_pods_and_rest_is_silent() {
 /// Lets an operator work until its write of this number has landed, and a new one until the Database is
 /// ready. Returns whether the first got so far.
 async fn kill_at(rig: &mut Rig<'_>, number: usize, name: &str) -> bool {
-    let strike = at_write(number, Fault::Hang, When::AfterCommit);
-    let faulty = Faulty::new(rig.account.config(), strike).unwrap();
-    rig.restart_with(faulty.client.clone()).await;
-    let was_struck = faulty.unless_hung(rig.ready(name)).await.map(Result::unwrap).is_none();
+    let proxy = rig.server.proxy(&rig.account).await.unwrap();
+    proxy.intercept_write(number, Fault::hold().after_commit());
+    rig.restart_with(proxy.client()).await;
+    // The answer is held until the operator is dead, so that it cannot react to it.
+    let held = tokio::select! {
+        ready = rig.ready(name) => ready.map(|_| None).unwrap(),
+        held = proxy.held() => Some(held),
+    };
     rig.kill().await;
     let password = rig.cluster.get(&object("Secret", name)).await.unwrap()["data"].take();
     rig.restart().await;
     rig.ready(name).await.unwrap();
     rig.kill().await;
     assert_eq!(rig.cluster.get(&object("Secret", name)).await.unwrap()["data"], password);
-    was_struck
+    held.is_some()
 }
 
 #[tokio::test]

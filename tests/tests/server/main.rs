@@ -9,8 +9,10 @@ mod equality;
 mod harness;
 mod lab;
 mod operator;
+mod proxy;
 mod readiness;
 mod retry;
+mod stand_in;
 mod status;
 mod webhook;
 

@@ -12,10 +12,11 @@ use super::world::items;
 /// | Object | Unless a test says otherwise |
 /// |---|---|
 /// | Node | `node-0`, `node-1` and so on are ready, each in a zone of its own. So is any that the test adds. |
-/// | Pod | It is bound, and gets ready once its claims are bound. It has no IP address. |
+/// | Pod | It is bound, and gets ready once its claims are bound and the ConfigMaps, Secrets and keys that it needs exist. It can be resized, and fails at its `activeDeadlineSeconds`. It has no IP address. |
 /// | A Job's pod | It runs for a moment, and succeeds. |
 /// | A deleted pod | It terminates for a moment, and goes. |
-/// | Claim | It binds if its StorageClass exists, and grows. The default class, `becalm`, allows that. |
+/// | Claim | It binds if its StorageClass exists, and grows. The default class, `becalm`, allows that. It gets a new volume unless it or a volume names the other. |
+/// | A LoadBalancer Service | It gets an address only [if you ask](crate::Builder::with_load_balancers). |
 ///
 /// Without [the scheduler](crate::Builder::with_scheduler), a pod goes to the emptiest node that its
 /// `nodeSelector` allows, or to the one that its DaemonSet chose. Other affinities and taints count

@@ -19,7 +19,7 @@ pub(super) fn new_node(index: usize) -> Value {
 }
 
 /// A node on which someone has set `Ready` to anything else is left as it is.
-pub(super) fn next(node: &Value, now: &str) -> Option<Write> {
+pub(super) fn next(node: &Value, version: &str, now: &str) -> Option<Write> {
     let ready = condition(node, "Ready");
     if ready.is_null() {
         let mut room =
@@ -29,7 +29,13 @@ pub(super) fn next(node: &Value, now: &str) -> Option<Write> {
         }
         let ready = json!({"type": "Ready", "status": "True", "reason": "KubeletReady",
             "lastHeartbeatTime": now, "lastTransitionTime": now});
-        let status = json!({"conditions": [ready], "allocatable": room, "capacity": room});
+        let mut status = json!({"conditions": [ready], "allocatable": room, "capacity": room});
+        if text(&node["status"]["nodeInfo"]["kubeletVersion"]).is_empty() {
+            status["nodeInfo"] = json!({"kubeletVersion": version, "operatingSystem": "linux", "architecture": "amd64"});
+        }
+        if node["status"]["addresses"].is_null() {
+            status["addresses"] = json!([{"type": "InternalIP", "address": "127.0.0.1"}]);
+        }
         return Some(Write::status(Kind::Node, node, status));
     }
     let taints: Vec<&Value> =

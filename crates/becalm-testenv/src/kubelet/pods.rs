@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Behaviour, storage,
+    Behaviour, mounts, storage,
     world::{Kind, World, Write, condition, is_deleted, items, name, namespace, text},
 };
 
@@ -20,6 +21,7 @@ enum State {
     Running { is_ready: bool },
     Crashing,
     Ended { has_succeeded: bool },
+    PastDeadline,
 }
 
 /// The next write for a pod whose version has been the same for `age`.
@@ -40,6 +42,7 @@ pub(super) fn next(
         (_, true) => return None,
         (true, false) if behaviour == Behaviour::Linger || !has_rested => return None,
         (true, false) => State::Ended { has_succeeded: pod["spec"]["restartPolicy"] == "Always" },
+        (false, false) if is_past_deadline(pod, now) => State::PastDeadline,
         (false, false) => living_state(pod, behaviour, world, has_rested),
     };
     let restarts = pod["status"]["containerStatuses"][0]["restartCount"].as_u64().unwrap_or(0);
@@ -47,6 +50,13 @@ pub(super) fn next(
         state == State::Crashing && restarts < MOST_RESTARTS && (has_rested || restarts == 0);
     let status = status(pod, state, restarts + u64::from(crashes_again), now);
     (summary(&status) != summary(&pod["status"])).then(|| Write::status(Kind::Pod, pod, status))
+}
+
+fn is_past_deadline(pod: &Value, now: &str) -> bool {
+    let second = |time: &str| Some(time.parse::<Timestamp>().ok()?.as_second());
+    let times = second(now).zip(second(text(&pod["status"]["startTime"])));
+    let allowed = pod["spec"]["activeDeadlineSeconds"].as_i64();
+    times.zip(allowed).is_some_and(|((now, started), allowed)| now - started >= allowed)
 }
 
 fn living_state(pod: &Value, behaviour: Behaviour, world: &World, has_rested: bool) -> State {
@@ -60,10 +70,12 @@ fn living_state(pod: &Value, behaviour: Behaviour, world: &World, has_rested: bo
         false => State::Running { is_ready: has_succeeded },
     };
     let is_a_jobs = items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "Job");
+    let unbound = (!storage::claims_of(pod).all(is_bound)).then_some("ContainerCreating");
+    // A container that runs does not miss what it was started with.
+    if !is_running && let Some(reason) = unbound.or_else(|| mounts::obstacle(pod, world)) {
+        return State::Waiting(reason);
+    }
     match behaviour {
-        _ if !is_running && !storage::claims_of(pod).all(is_bound) => {
-            State::Waiting("ContainerCreating")
-        }
         Behaviour::CannotPull => State::Waiting("ImagePullBackOff"),
         Behaviour::NeverReady => State::Running { is_ready: false },
         Behaviour::Crash if pod["spec"]["restartPolicy"] != "Never" => State::Crashing,
@@ -91,13 +103,15 @@ fn status(pod: &Value, state: State, restarts: u64, now: &str) -> Value {
         State::Running { .. } => ("Running", running),
         State::Crashing => ("Running", json!({"waiting": {"reason": "CrashLoopBackOff"}})),
         State::Ended { has_succeeded: true } => ("Succeeded", exited(0)),
-        State::Ended { has_succeeded: false } => ("Failed", exited(1)),
+        State::Ended { has_succeeded: false } | State::PastDeadline => ("Failed", exited(1)),
     };
     let are_ready = state == State::Running { is_ready: true };
     let container = |spec: &Value, state: &Value, is_ready: bool, restarts: u64| {
         json!({"name": spec["name"], "image": spec["image"], "imageID": "", "ready": is_ready,
             "started": state.get("running").is_some(), "restartCount": restarts, "state": state,
-            "lastState": if restarts > 0 { exited(1) } else { json!({}) }})
+            "lastState": if restarts > 0 { exited(1) } else { json!({}) },
+            // The server refuses to resize a pod whose kubelet does not report these.
+            "resources": spec["resources"], "allocatedResources": spec["resources"]["requests"]})
     };
     let containers: Vec<Value> = items(&pod["spec"]["containers"])
         .map(|spec| container(spec, &container_state, are_ready, restarts))
@@ -112,19 +126,27 @@ fn status(pod: &Value, state: State, restarts: u64, now: &str) -> Value {
 
     let gates_are_open = items(&pod["spec"]["readinessGates"])
         .all(|gate| condition(pod, text(&gate["conditionType"]))["status"] == "True");
+    let not_ready = match phase {
+        "Succeeded" => "PodCompleted",
+        "Failed" => "PodFailed",
+        _ if are_ready => "ReadinessGatesNotReady",
+        _ => "ContainersNotReady",
+    };
     let conditions = [
-        ("PodScheduled", true),
-        ("Initialized", is_initialised || init_containers.is_empty()),
-        ("ContainersReady", are_ready),
-        ("Ready", are_ready && gates_are_open),
+        ("PodScheduled", true, ""),
+        ("Initialized", is_initialised || init_containers.is_empty(), "ContainersNotInitialized"),
+        ("ContainersReady", are_ready, not_ready),
+        ("Ready", are_ready && gates_are_open, not_ready),
     ];
-    let conditions = conditions.map(|(type_, holds)| {
+    let conditions = conditions.map(|(type_, holds, reason)| {
         let (status, old) = (if holds { "True" } else { "False" }, condition(pod, type_));
         let since = if old["status"] == status { text(&old["lastTransitionTime"]) } else { now };
-        json!({"type": type_, "status": status, "lastTransitionTime": since})
+        json!({"type": type_, "status": status, "lastTransitionTime": since,
+            "reason": (!holds).then_some(reason)})
     });
     // An API server that does not know `observedGeneration` drops it.
     json!({"phase": phase, "startTime": started, "conditions": conditions,
+        "reason": (state == State::PastDeadline).then_some("DeadlineExceeded"),
         "containerStatuses": containers, "initContainerStatuses": init_containers,
         "observedGeneration": pod["metadata"]["generation"]})
 }
@@ -132,7 +154,16 @@ fn status(pod: &Value, state: State, restarts: u64, now: &str) -> Value {
 /// A status without its times, to tell whether a write would say anything new.
 fn summary(status: &Value) -> Value {
     let containers: Vec<Value> = items(&status["containerStatuses"])
-        .map(|it| json!([it["image"], it["ready"], it["restartCount"], it["state"]["waiting"]]))
+        .map(|it| {
+            json!([
+                it["image"],
+                it["ready"],
+                it["restartCount"],
+                it["state"]["waiting"],
+                it["allocatedResources"],
+                it["resources"]["limits"]
+            ])
+        })
         .collect();
     let ready = items(&status["conditions"]).find(|condition| condition["type"] == "Ready");
     json!([

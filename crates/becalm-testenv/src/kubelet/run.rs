@@ -8,7 +8,9 @@ use std::{
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::{
     api::{
-        core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+        core::v1::{
+            ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service,
+        },
         storage::v1::StorageClass,
     },
     apimachinery::pkg::apis::meta::v1::Time,
@@ -26,7 +28,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
-    Kubelet, nodes, pods, storage,
+    Kubelet, nodes, pods, services, storage,
     world::{Kind, Objects, World, Write, name, namespace, text},
 };
 
@@ -34,6 +36,18 @@ const BETWEEN_PASSES: Duration = Duration::from_millis(25);
 /// The watch usually brings the result of a write at once. If it brings nothing, the write is repeated.
 const BEFORE_REPEATING: Duration = Duration::from_secs(1);
 const PARALLEL_WRITES: usize = 8;
+
+/// The kinds that the stand-in writes to, and those that it only reads.
+const WRITTEN: [Kind; 5] = [Kind::Node, Kind::Volume, Kind::Claim, Kind::Pod, Kind::Service];
+const READ: [Kind; 3] = [Kind::Class, Kind::ConfigMap, Kind::Secret];
+
+/// What the server's options ask of the stand-in.
+pub(crate) struct Duties {
+    pub(crate) places_pods: bool,
+    pub(crate) serves_load_balancers: bool,
+    /// The version that the nodes report.
+    pub(crate) version: String,
+}
 
 /// When a version of an object was first seen, and the last write that was sent for it.
 struct Note {
@@ -44,8 +58,10 @@ struct Note {
 /// The notes by uid and version.
 type Notes = HashMap<(String, String), Note>;
 
-pub(super) async fn run(client: Client, rules: Kubelet, places_pods: bool) {
-    let mut events = stream::select_all(Kind::ALL.map(|kind| watch(&client, kind).boxed()));
+pub(super) async fn run(client: Client, rules: Kubelet, duties: Duties) {
+    let mut kinds: Vec<Kind> = WRITTEN.into_iter().chain(READ).collect();
+    kinds.retain(|kind| *kind != Kind::Service || duties.serves_load_balancers);
+    let mut events = stream::select_all(kinds.iter().map(|kind| watch(&client, *kind).boxed()));
     let (mut world, mut listing, mut notes) = (World::default(), BTreeMap::new(), Notes::new());
     loop {
         let mut pause = std::pin::pin!(sleep(BETWEEN_PASSES));
@@ -58,10 +74,10 @@ pub(super) async fn run(client: Client, rules: Kubelet, places_pods: bool) {
             }
         }
         // A volume would look released if the claims had not been listed yet.
-        if world.0.len() < Kind::ALL.len() {
+        if world.0.len() < kinds.len() {
             continue;
         }
-        let writes = stream::iter(decide(&world, &rules, places_pods, &mut notes));
+        let writes = stream::iter(decide(&world, &rules, &duties, &mut notes));
         writes.for_each_concurrent(PARALLEL_WRITES, |write| send_or_log(&client, write)).await;
     }
 }
@@ -73,6 +89,9 @@ fn watch(client: &Client, kind: Kind) -> impl Stream<Item = (Kind, Event<Dynamic
         Kind::Volume => ApiResource::erase::<PersistentVolume>(&()),
         Kind::Claim => ApiResource::erase::<PersistentVolumeClaim>(&()),
         Kind::Pod => ApiResource::erase::<Pod>(&()),
+        Kind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
+        Kind::Secret => ApiResource::erase::<Secret>(&()),
+        Kind::Service => ApiResource::erase::<Service>(&()),
     };
     let events = watcher::watcher(Api::all_with(client.clone(), &resource), Default::default());
     events.default_backoff().filter_map(move |event| async move { Some((kind, event.ok()?)) })
@@ -81,6 +100,11 @@ fn watch(client: &Client, kind: Kind) -> impl Stream<Item = (Kind, Event<Dynamic
 fn absorb(world: &mut World, listing: &mut Objects, kind: Kind, event: Event<DynamicObject>) {
     let entry = |mut object: DynamicObject| {
         object.metadata.managed_fields = None;
+        // A pod asks only which keys a ConfigMap or a Secret has.
+        for field in ["data", "binaryData"] {
+            let values = object.data.get_mut(field).and_then(Value::as_object_mut);
+            values.into_iter().flatten().for_each(|(_, value)| *value = Value::Null);
+        }
         let object = json!(object);
         ((namespace(&object).to_owned(), name(&object).to_owned()), object)
     };
@@ -93,20 +117,20 @@ fn absorb(world: &mut World, listing: &mut Objects, kind: Kind, event: Event<Dyn
     }
 }
 
-fn decide(world: &World, rules: &Kubelet, places_pods: bool, notes: &mut Notes) -> Vec<Write> {
+fn decide(world: &World, rules: &Kubelet, duties: &Duties, notes: &mut Notes) -> Vec<Write> {
     let (clock, now) = (Instant::now(), json!(Time(Timestamp::now())));
     let (mut old_notes, mut loads, mut writes) =
         (std::mem::take(notes), nodes::loads(world), Vec::new());
     for (kind, object) in
-        Kind::ALL.into_iter().flat_map(|kind| world.all(kind).map(move |it| (kind, it)))
+        WRITTEN.into_iter().flat_map(|kind| world.all(kind).map(move |it| (kind, it)))
     {
         let metadata = &object["metadata"];
         let key =
             (text(&metadata["uid"]).to_owned(), text(&metadata["resourceVersion"]).to_owned());
         let mut note = old_notes.remove(&key).unwrap_or(Note { since: clock, sent: None });
         let write = match kind {
-            Kind::Class => None,
-            Kind::Node => nodes::next(object, text(&now)),
+            Kind::Service => services::next(object),
+            Kind::Node => nodes::next(object, &duties.version, text(&now)),
             Kind::Volume => storage::next_for_volume(object, world),
             Kind::Claim => storage::next_for_claim(object, world),
             Kind::Pod if pods::is_on_a_node(object, world) => pods::next(
@@ -116,10 +140,10 @@ fn decide(world: &World, rules: &Kubelet, places_pods: bool, notes: &mut Notes) 
                 clock - note.since,
                 text(&now),
             ),
-            Kind::Pod if places_pods && object["spec"]["nodeName"].is_null() => {
+            Kind::Pod if duties.places_pods && object["spec"]["nodeName"].is_null() => {
                 nodes::place(object, world, &mut loads)
             }
-            Kind::Pod => None,
+            Kind::Pod | Kind::Class | Kind::ConfigMap | Kind::Secret => None,
         };
         let is_new = |write: &Write| {
             note.sent

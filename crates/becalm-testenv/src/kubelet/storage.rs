@@ -48,15 +48,28 @@ pub(super) fn next_for_claim(claim: &Value, world: &World) -> Option<Write> {
     } else if claim["metadata"]["annotations"][BOUND].is_null() {
         let bound = json!({"metadata": {"annotations": {BOUND: "yes"}}, "spec": {"volumeName": volume_name}});
         Some(Write::patch(Kind::Claim, claim, bound))
-    } else if status["phase"] == "Bound" && status["capacity"]["storage"] == *size {
+    } else if status["phase"] == "Bound"
+        && status["capacity"]["storage"] == *size
+        && has_its_attributes(claim)
+    {
         // The server spells both sizes the same way, so their texts can be compared.
         None
     } else if volume["spec"]["capacity"]["storage"] != *size && volume_name == provisioned {
         Some(Write::patch(Kind::Volume, volume, json!({"spec": {"capacity": {"storage": size}}})))
     } else {
-        let status = json!({"phase": "Bound", "accessModes": spec["accessModes"], "capacity": {"storage": size}});
+        let status = json!({"phase": "Bound", "accessModes": spec["accessModes"], "capacity": {"storage": size},
+            "currentVolumeAttributesClassName": attributes_class(claim)});
         Some(Write::status(Kind::Claim, claim, status))
     }
+}
+
+/// The VolumeAttributesClass that a claim asks for. An empty name asks for none.
+fn attributes_class(claim: &Value) -> Option<&str> {
+    claim["spec"]["volumeAttributesClassName"].as_str().filter(|name| !name.is_empty())
+}
+
+fn has_its_attributes(claim: &Value) -> bool {
+    claim["status"]["currentVolumeAttributesClassName"].as_str() == attributes_class(claim)
 }
 
 fn provision(claim: &Value, volume_name: &str, world: &World) -> Option<Write> {
@@ -77,6 +90,7 @@ fn provision(claim: &Value, volume_name: &str, world: &World) -> Option<Write> {
         "csi": {"driver": DRIVER, "volumeHandle": volume_name},
         "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
         "storageClassName": name(class),
+        "volumeAttributesClassName": attributes_class(claim),
         "volumeMode": spec["volumeMode"],
     }});
     Some(Write::create(Kind::Volume.collection(""), volume))

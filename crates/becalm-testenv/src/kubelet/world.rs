@@ -12,12 +12,12 @@ pub(super) enum Kind {
     Volume,
     Claim,
     Pod,
+    ConfigMap,
+    Secret,
+    Service,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 5] =
-        [Self::Class, Self::Node, Self::Volume, Self::Claim, Self::Pod];
-
     /// The URL of the objects in a namespace, or of all if that is empty.
     pub(super) fn collection(self, namespace: &str) -> String {
         let (prefix, plural) = match self {
@@ -26,6 +26,9 @@ impl Kind {
             Self::Volume => ("/api/v1", "persistentvolumes"),
             Self::Claim => ("/api/v1", "persistentvolumeclaims"),
             Self::Pod => ("/api/v1", "pods"),
+            Self::ConfigMap => ("/api/v1", "configmaps"),
+            Self::Secret => ("/api/v1", "secrets"),
+            Self::Service => ("/api/v1", "services"),
         };
         match namespace {
             "" => format!("{prefix}/{plural}"),

@@ -1,10 +1,8 @@
 //! What a recreate would lose, and the changes that only a recreate can make.
 
 use becalm_apply::{Apply, Error, Outcome, Recreate};
-use becalm_tests::{
-    eventually,
-    faults::{Fault, When},
-};
+use becalm_testenv::Fault;
+use becalm_tests::eventually;
 use kube::api::{
     DynamicObject,
     PropagationPolicy::{Background, Foreground, Orphan},
@@ -153,20 +151,22 @@ fn login(scene: &Scene, type_: &str, password: &str) -> Value {
 #[tokio::test]
 async fn a_password_survives_a_recreate_whichever_write_the_operator_dies_at() {
     // The refused apply, saving, the delete, the create, removing what was saved, and the mark.
-    for (write, when) in
-        (0..6).flat_map(|write| [(write, When::BeforeCommit), (write, When::AfterCommit)])
+    for (write, fault) in
+        (0..6).flat_map(|write| [(write, Fault::hold()), (write, Fault::hold().after_commit())])
     {
         let mut scene = Scene::bare().await;
         scene.apply_with(&login(&scene, "a", "first"), keeping_password).await.unwrap();
         let (faulty, new) =
-            (scene.restart_faulty(write, Fault::Hang, when), login(&scene, "b", "second"));
+            (scene.restart_faulty(write, fault).await, login(&scene, "b", "second"));
         assert!(
-            faulty.unless_hung(scene.apply_with(&new, keeping_password)).await.is_none(),
+            faulty.unless_held(scene.apply_with(&new, keeping_password)).await.is_none(),
             "write {write}"
         );
         scene.restart();
         scene.apply_with(&new, keeping_password).await.unwrap();
-        let [only] = &scene.lab.list("secrets").await[..] else { panic!("write {write} {when:?}") };
+        let [only] = &scene.lab.list("secrets").await[..] else {
+            panic!("write {write} {fault:?}")
+        };
         assert_eq!((&only["type"], &only["data"]), (&json!("b"), &json!({"password": "Zmlyc3Q="})));
         assert_eq!(only["metadata"]["annotations"], Value::Null);
     }
@@ -230,7 +230,7 @@ async fn a_replacement_that_etcd_would_refuse_is_refused_first_and_a_later_failu
 
     let mut scene = Scene::bare().await;
     scene.apply(&login(&scene, "a", "x")).await.unwrap();
-    scene.restart_faulty(2, Fault::Code(403), When::BeforeCommit);
+    let _proxy = scene.restart_faulty(2, Fault::status(403)).await;
     let error = scene
         .apply_with(&login(&scene, "b", "x"), |apply| apply.recreate(Recreate::new(Background)))
         .await

@@ -3,12 +3,9 @@
 use std::time::Duration;
 
 use becalm_apply::{Conflicts, Outcome};
+use becalm_testenv::Fault;
 use becalm_testenv::TestServer;
-use becalm_tests::{
-    eventually,
-    faults::{Fault, Faulty, When},
-    skip_time,
-};
+use becalm_tests::{eventually, skip_time};
 use serde_json::{Value, json};
 
 use super::Stage;
@@ -129,11 +126,9 @@ async fn a_running_applier_sends_a_field_once_its_gate_has_opened() {
 #[tokio::test]
 async fn without_discovery_it_works_as_before_and_says_so_once() {
     let mut stage = Stage::new().await;
-    let refuse = |request: &http::Request<_>| {
-        (!request.uri().path().starts_with("/api"))
-            .then_some((Fault::Code(403), When::BeforeCommit))
-    };
-    stage.restart_with(Faulty::new(stage.user.config(), refuse).unwrap().client, Conflicts::Force);
+    let proxy = stage.server.proxy(&stage.user).await.unwrap();
+    proxy.intercept(|call| (!call.path().starts_with("/api")).then_some(Fault::status(403)));
+    stage.restart_with(proxy.client(), Conflicts::Force);
     stage.applier = stage.applier.clone().learn_from_server();
     let log = crate::log_of(async {
         let map = stage.map("1");

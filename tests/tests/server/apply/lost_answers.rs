@@ -1,13 +1,13 @@
 //! Writes that land though their answer does not arrive.
 
 use becalm_apply::{Apply, Outcome, Recreate};
-use becalm_tests::faults::{Fault, When};
+use becalm_testenv::Fault;
 use kube::api::{DynamicObject, PropagationPolicy::Background};
 use serde_json::json;
 
 use super::{US, changed, scene::Scene};
 
-const FAULTS: [Fault; 4] = [Fault::Code(504), Fault::Code(500), Fault::Reset, Fault::Hang];
+const FAULTS: [Fault; 4] = [Fault::status(504), Fault::status(500), Fault::reset(), Fault::hold()];
 
 fn may_recreate(apply: Apply<'_, DynamicObject>) -> Apply<'_, DynamicObject> {
     apply.recreate(Recreate::new(Background))
@@ -17,9 +17,10 @@ fn may_recreate(apply: Apply<'_, DynamicObject>) -> Apply<'_, DynamicObject> {
 async fn each_write_that_lands_is_counted_once_whatever_becomes_of_its_answer() {
     // The create, the update, the repair, the refused update, the delete and the create.
     for (write, fault) in (0..6).flat_map(|write| FAULTS.map(|fault| (write, fault))) {
-        for when in [When::AfterCommit, When::BeforeCommit] {
+        for is_stored in [true, false] {
             let mut scene = Scene::bare().await;
-            let faulty = scene.restart_faulty(write, fault, when);
+            let timed = if is_stored { fault.after_commit() } else { fault };
+            let faulty = scene.restart_faulty(write, timed).await;
             let frozen = |value| changed(scene.map(value), json!({"immutable": true}));
             let mut outcomes = Vec::new();
             for (step, desired) in
@@ -30,9 +31,8 @@ async fn each_write_that_lands_is_counted_once_whatever_becomes_of_its_answer() 
                 if step == 2 {
                     scene.edit(desired, json!({"metadata": {"labels": {"a": "theirs"}}})).await;
                 }
-                let first = faulty.unless_hung(scene.apply_with(desired, may_recreate)).await;
-                let is_lost_answer =
-                    when == When::AfterCommit && fault != Fault::Hang && write != 3;
+                let first = faulty.unless_held(scene.apply_with(desired, may_recreate)).await;
+                let is_lost_answer = is_stored && fault != Fault::hold() && write != 3;
                 assert!(!is_lost_answer || matches!(first, Some(Ok(_))), "{first:?}");
                 let outcome = match first {
                     Some(Ok(outcome)) => outcome,
@@ -40,7 +40,7 @@ async fn each_write_that_lands_is_counted_once_whatever_becomes_of_its_answer() 
                 };
                 outcomes.push(outcome.to_string()[..7].to_owned());
             }
-            let case = format!("write {write}, {fault:?} {when:?}");
+            let case = format!("write {write}, {timed:?}");
             assert_eq!(outcomes, ["created", "updated", "updated", "created"], "{case}");
             let deletes = scene
                 .heard
@@ -67,11 +67,11 @@ async fn each_write_that_lands_is_counted_once_whatever_becomes_of_its_answer() 
 #[tokio::test]
 async fn observers_hear_of_a_delete_though_the_call_is_dropped_before_the_create() {
     let mut scene = Scene::bare().await;
-    let faulty = scene.restart_faulty(3, Fault::Hang, When::BeforeCommit);
+    let faulty = scene.restart_faulty(3, Fault::hold()).await;
     let frozen = |value| changed(scene.map(value), json!({"immutable": true}));
     scene.apply(&frozen("1")).await.unwrap();
     let call = may_recreate(scene.start(&frozen("2")).await).into_owned_future();
-    assert!(faulty.unless_hung(call).await.is_none());
+    assert!(faulty.unless_held(call).await.is_none());
     let last = scene.heard.lock().unwrap().pop().unwrap();
     assert_eq!((last.outcome(), last.fields()), (&Outcome::Replacing, vec!["data.a"]));
 

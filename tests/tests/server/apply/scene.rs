@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use becalm_apply::{Applied, Apply, Conflicts, Error};
-use becalm_tests::faults::{Fault, Faulty, When, at_write};
+use becalm_testenv::{Fault, Proxy};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
@@ -73,10 +73,11 @@ impl Scene {
     }
 
     /// Restarts with a client whose write of this number goes wrong.
-    pub(super) fn restart_faulty(&mut self, number: usize, fault: Fault, when: When) -> Faulty {
-        let faulty = Faulty::new(self.user.config(), at_write(number, fault, when)).unwrap();
-        self.restart_with(faulty.client.clone(), Conflicts::Force);
-        faulty
+    pub(super) async fn restart_faulty(&mut self, number: usize, fault: Fault) -> Proxy {
+        let proxy = self.server.proxy(&self.user).await.unwrap();
+        proxy.intercept_write(number, fault);
+        self.restart_with(proxy.client(), Conflicts::Force);
+        proxy
     }
 
     /// Restarts as a user who has only these rights in the namespace.

@@ -1,7 +1,7 @@
 //! Sets without a cache, against the faults that users of other tools meet.
 
 use becalm_apply::{Children, Error, Pruned, Recreate, Target};
-use becalm_tests::faults::{Fault, When};
+use becalm_testenv::Fault;
 use k8s_openapi::api::{
     core::v1::{ConfigMap, Namespace, PersistentVolumeClaim, Pod, Secret, ServiceAccount},
     rbac::v1::ClusterRole,
@@ -127,7 +127,7 @@ async fn an_incomplete_pass_prunes_nothing_and_leaks_nothing() {
     drop(children.apply(&typed::<Secret>(secret(&scene, "never-awaited"))));
     assert!(children.prune().await.skipped().is_some());
 
-    scene.restart_faulty(0, Fault::Code(403), When::BeforeCommit);
+    let _proxy = scene.restart_faulty(0, Fault::status(403)).await;
     let pruned = pass(&scene, &parent, &[]).await;
     assert_eq!(
         (pruned.errors().len(), pruned.deleted().len(), pruned.is_finished()),

@@ -12,12 +12,8 @@ use std::{
 };
 
 use becalm_apply::{Applier, Cause, Conflicts, Error, Observation, Outcome, Recreate};
-use becalm_testenv::{TestServer, User};
-use becalm_tests::{
-    eventually,
-    faults::{Fault, Faulty, When, is_write},
-    setting, skip_time,
-};
+use becalm_testenv::{Fault, Proxy, TestServer, User};
+use becalm_tests::{eventually, setting, skip_time};
 use fastrand::Rng;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
@@ -49,7 +45,7 @@ struct Want {
 struct Operator {
     user: User,
     owner: ConfigMap,
-    faulty: Faulty,
+    faulty: Proxy,
     applier: Applier,
     /// The kinds for which a repair was heard.
     repairs: Arc<Mutex<Vec<String>>>,
@@ -126,7 +122,7 @@ impl Operator {
         };
         // One name for both, as with two parents of one operator.
         let applier =
-            Applier::new(self.faulty.client.clone(), "operator", Conflicts::Force).observer(listen);
+            Applier::new(self.faulty.client(), "operator", Conflicts::Force).observer(listen);
         self.applier = if stamps { applier.stamp() } else { applier };
         for want in self.wants.values_mut() {
             (want.owed, want.is_settled, want.cached) =
@@ -149,16 +145,18 @@ impl<'s> Soak<'s> {
         for name in OPERATORS {
             let (user, mut rng, has_faults) =
                 (server.superuser(name).await.unwrap(), rng.fork(), has_faults.clone());
-            let faulty = Faulty::new(user.config(), move |request| {
-                let one_in = if is_write(request) { 3 } else { 10 };
-                let fault =
-                    rng.choice([Fault::Code(429), Fault::Code(504), Fault::Reset, Fault::Hang])?;
-                let when = if rng.bool() && fault != Fault::Code(429) {
-                    When::AfterCommit
-                } else {
-                    When::BeforeCommit
-                };
-                (rng.u8(..one_in) == 0 && has_faults.load(SeqCst)).then_some((fault, when))
+            let faulty = server.proxy(&user).await.unwrap();
+            faulty.intercept(move |call| {
+                let one_in = if call.is_write() { 3 } else { 10 };
+                let fault = rng.choice([
+                    Fault::status(429),
+                    Fault::status(504),
+                    Fault::reset(),
+                    Fault::hold(),
+                ])?;
+                let is_stored = rng.bool() && fault != Fault::status(429);
+                let fault = if is_stored { fault.after_commit() } else { fault };
+                (rng.u8(..one_in) == 0 && has_faults.load(SeqCst)).then_some(fault)
             });
             let owner =
                 typed(lab.put(&lab.object("v1", "ConfigMap", &format!("owner-{name}"))).await);
@@ -169,7 +167,7 @@ impl<'s> Soak<'s> {
             operators.push(Operator {
                 user,
                 owner,
-                faulty: faulty.unwrap(),
+                faulty,
                 applier,
                 repairs: Arc::default(),
                 wants,
@@ -266,7 +264,7 @@ impl<'s> Soak<'s> {
         .cached(cached.map(|cached| Arc::new(typed(cached))))
         .owner(&operator.owner)
         .recreate(Recreate::new(propagation.clone()));
-        let result = operator.faulty.unless_hung(call).await;
+        let result = operator.faulty.unless_held(call).await;
 
         let writes = audit.requests().await.unwrap().user(operator.user.name()).writes();
         let landed = |verb: &str| writes.verb(verb).iter().any(|write| write.code() < Some(300));

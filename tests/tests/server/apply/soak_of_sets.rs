@@ -5,10 +5,8 @@
 use std::collections::BTreeSet;
 
 use becalm_apply::{Applier, Conflicts};
-use becalm_tests::{
-    faults::{Fault, Faulty, When},
-    setting,
-};
+use becalm_testenv::Fault;
+use becalm_tests::setting;
 use fastrand::Rng;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::json;
@@ -45,13 +43,13 @@ async fn stored(scene: &Scene) -> BTreeSet<String> {
 async fn a_prune_never_takes_a_wanted_or_foreign_object_and_leaves_no_other() {
     let (scene, mut rng) = (Scene::new().await, Rng::with_seed(setting("BECALM_SEED", 1)));
     let mut dice = rng.fork();
-    let faulty = Faulty::new(scene.user.config(), move |_| {
-        let fault = dice.choice([Fault::Code(504), Fault::Reset, Fault::Hang])?;
-        let when = dice.choice([When::BeforeCommit, When::AfterCommit])?;
-        (dice.u8(..15) == 0).then_some((fault, when))
+    let faulty = scene.server.proxy(&scene.user).await.unwrap();
+    faulty.intercept(move |_| {
+        let fault = dice.choice([Fault::status(504), Fault::reset(), Fault::hold()])?;
+        let fault = dice.choice([fault, fault.after_commit()])?;
+        (dice.u8(..15) == 0).then_some(fault)
     });
-    let faulty = faulty.unwrap();
-    let start = || Applier::new(faulty.client.clone(), US, Conflicts::Force);
+    let start = || Applier::new(faulty.client(), US, Conflicts::Force);
     let (mut applier, mut parents) = (start(), [scene.parent("a").await, scene.parent("b").await]);
     let (mut earlier, mut decoys, mut deleted) = (parents.clone(), BTreeSet::new(), 0);
     for _ in 0..setting("BECALM_SOAK_STEPS", 1000) / 4 {
@@ -83,7 +81,7 @@ async fn a_prune_never_takes_a_wanted_or_foreign_object_and_leaves_no_other() {
             }
             roll => {
                 let parent = if roll < 12 { &earlier[index] } else { &parents[index] };
-                let is_complete = faulty.unless_hung(pass(&scene, &applier, parent)).await;
+                let is_complete = faulty.unless_held(pass(&scene, &applier, parent)).await;
                 let (after, now_wanted) = (stored(&scene).await, wanted(&parents[index]));
                 for name in before.difference(&after) {
                     assert!(

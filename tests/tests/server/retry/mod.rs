@@ -9,7 +9,7 @@ mod unknown_fields;
 use std::{sync::Arc, thread};
 
 use becalm_retry::{Error, Retry};
-use becalm_testenv::{Audit, User};
+use becalm_testenv::{Audit, Proxy, User};
 use becalm_tests::Cluster;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
@@ -21,6 +21,7 @@ use crate::{server, typed};
 struct Stage {
     namespace: String,
     user: User,
+    proxy: Proxy,
     maps: Api<ConfigMap>,
     cluster: Cluster,
     map: Value,
@@ -37,7 +38,8 @@ impl Stage {
             "metadata": {"name": "c", "namespace": namespace}, "data": {"count": "0"}});
         let map = cluster.apply(&map, "setup").await.unwrap();
         let maps = Api::namespaced(user.client(), &namespace);
-        Self { namespace, user, maps, cluster, map, audit: server.audit() }
+        let proxy = server.proxy(&user).await.unwrap();
+        Self { namespace, user, proxy, maps, cluster, map, audit: server.audit() }
     }
 
     fn cached(&self) -> Arc<ConfigMap> {

@@ -7,7 +7,7 @@ use std::{
 
 use becalm_apply::{Applier, Conflicts, Outcome};
 use becalm_retry::{Error, Retry};
-use becalm_tests::faults::{Fault, Faulty, When, at_write, is_write};
+use becalm_testenv::Fault;
 use fastrand::Rng;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
@@ -22,21 +22,20 @@ use serde_json::{Value, json};
 use super::{Stage, count, increment, meanwhile};
 use crate::{install_kind, lab::Lab, server, typed, webhook::serve_in};
 
-fn faulty_maps(stage: &Stage, fault: Fault, when: When) -> Api<ConfigMap> {
-    Api::namespaced(
-        Faulty::new(stage.user.config(), at_write(0, fault, when)).unwrap().client,
-        &stage.namespace,
-    )
+/// The ConfigMaps behind the stage's proxy, whose next write goes wrong.
+fn faulty_maps(stage: &Stage, fault: Fault) -> Api<ConfigMap> {
+    stage.proxy.intercept_write(0, fault);
+    Api::namespaced(stage.proxy.client(), &stage.namespace)
 }
 
 #[tokio::test]
 async fn a_write_whose_answer_is_lost_is_not_made_again() {
-    for (fault, is_cached) in [Fault::Code(504), Fault::Code(500), Fault::Reset]
+    for (fault, is_cached) in [Fault::status(504), Fault::status(500), Fault::reset()]
         .into_iter()
         .flat_map(|it| [(it, false), (it, true)])
     {
         let (stage, retry) = (Stage::new().await, Retry::new());
-        let maps = faulty_maps(&stage, fault, When::AfterCommit);
+        let maps = faulty_maps(&stage, fault.after_commit());
         let result = if is_cached {
             retry.update(&maps, &stage.cached(), increment).await
         } else {
@@ -53,12 +52,11 @@ async fn a_write_whose_answer_is_lost_is_not_made_again() {
     let stage = Stage::new().await;
     let label = |map: &mut ConfigMap| drop(map.labels_mut().insert("a".into(), "b".into()));
     Retry::new()
-        .update(&faulty_maps(&stage, Fault::Code(504), When::AfterCommit), "c", label)
+        .update(&faulty_maps(&stage, Fault::status(504).after_commit()), "c", label)
         .await
         .unwrap();
-    let updated = Retry::new()
-        .update(&faulty_maps(&stage, Fault::Code(504), When::BeforeCommit), "c", increment)
-        .await;
+    let updated =
+        Retry::new().update(&faulty_maps(&stage, Fault::status(504)), "c", increment).await;
     assert_eq!(count(updated.unwrap().object()), "1");
 }
 
@@ -76,28 +74,22 @@ async fn a_real_conflict_after_a_429_or_503_is_still_absorbed() {
             }
             increment(map);
         };
-        let updated = Retry::new()
-            .update(&faulty_maps(&stage, Fault::Code(code), When::BeforeCommit), "c", change)
-            .await;
+        let updated =
+            Retry::new().update(&faulty_maps(&stage, Fault::status(code)), "c", change).await;
         assert_eq!(count(updated.unwrap().object()), "11");
     }
 }
 
 #[tokio::test]
 async fn sixty_four_writers_behind_a_faulty_proxy_can_account_for_the_count() {
-    for (is_shared, whens) in [true, false].into_iter().flat_map(|it| {
-        [(it, &[When::BeforeCommit][..]), (it, &[When::BeforeCommit, When::AfterCommit])]
-    }) {
+    for (is_shared, may_commit) in [(true, false), (true, true), (false, false), (false, true)] {
         let (stage, shared, mut rng) = (Stage::new().await, Retry::new(), Rng::with_seed(3));
-        let choose = move |_: &_| {
-            (rng.u8(..4) == 0).then(|| {
-                Some((rng.choice([Fault::Code(504), Fault::Reset])?, *rng.choice(whens)?))
-            })?
-        };
-        let maps = Api::namespaced(
-            Faulty::new(stage.user.config(), choose).unwrap().client,
-            &stage.namespace,
-        );
+        stage.proxy.intercept(move |_| {
+            let fault = rng.choice([Fault::status(504), Fault::reset()])?;
+            let fault = if may_commit && rng.bool() { fault.after_commit() } else { fault };
+            (rng.u8(..4) == 0).then_some(fault)
+        });
+        let maps = Api::namespaced(stage.proxy.client(), &stage.namespace);
         let write = async |_| {
             if is_shared { shared.clone() } else { Retry::new() }
                 .update(&maps, "c", increment)
@@ -111,12 +103,12 @@ async fn sixty_four_writers_behind_a_faulty_proxy_can_account_for_the_count() {
             .count();
         let stored: usize = count(&stage.maps.get("c").await.unwrap()).parse().unwrap();
         println!(
-            "shared {is_shared}, {whens:?}: {done} Ok, {doubted} in doubt, the count is {stored}"
+            "shared {is_shared}, may commit {may_commit}: {done} Ok, {doubted} in doubt, the count is {stored}"
         );
         assert!(
             done > 0
                 && doubted > 0
-                && (done..=done + if whens.len() == 1 { 0 } else { doubted }).contains(&stored)
+                && (done..=done + if may_commit { doubted } else { 0 }).contains(&stored)
         );
     }
 }
@@ -131,7 +123,7 @@ async fn under_twice_the_load_the_servers_rate_is_kept_up() {
         let stored = stored.clone();
         async move {
             tokio::time::sleep(Duration::from_millis(50)).await;
-            if is_write(&request) {
+            if request.method() != "GET" {
                 *stored.lock().unwrap() =
                     serde_json::from_slice(&request.into_body().collect_bytes().await?).unwrap();
             }
