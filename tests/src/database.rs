@@ -15,8 +15,10 @@ use tokio::task::JoinHandle;
 
 use crate::{Cluster, eventually, manifests, operator::condition};
 
-const RBAC: &str = include_str!("../../crates/example-database/rbac.yaml");
-const ACCOUNT: &str = "system:serviceaccount:default:example-database";
+/// The operator's account, its role and their binding.
+pub const RBAC: &str = include_str!("../../crates/example-database/rbac.yaml");
+/// The name under which the server knows that account.
+pub const ACCOUNT: &str = "system:serviceaccount:default:example-database";
 
 /// A server that has the CRD and the role. Its objects are in the namespace `default`.
 pub struct Rig<'s> {

@@ -5,6 +5,7 @@ pub mod database;
 pub mod judge;
 pub mod manifests;
 pub mod operator;
+pub mod site;
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Checks that each published crate stands alone: its features, dependencies and docs.
+//! Checks that each published library stands alone: its features, dependencies and docs.
 
 use std::process::Command;
 
@@ -11,16 +11,17 @@ use crate::{
 
 const TLS: &[&str] = &["aws-lc-rs", "native-tls", "openssl", "ring", "rustls"];
 /// What each crate must not depend on, whatever its features.
-const FORBIDDEN: [(&str, &[&str]); 5] = [
+const FORBIDDEN: [(&str, &[&str]); 6] = [
     ("becalm-affinity", &["kube", "tokio"]),
     ("becalm-apply", TLS),
+    ("becalm-chaos", &["becalm-apply"]),
     ("becalm-conditions", &["kube", "tokio"]),
     ("becalm-eq", &["k8s-openapi", "kube", "tokio"]),
     ("becalm-retry", TLS),
 ];
 
 pub(crate) fn run() -> Result<()> {
-    let members = members::published(shell::root())?;
+    let members = members::libraries(shell::root())?;
     crate::layers::check(shell::root())?;
     for (name, forbidden) in FORBIDDEN {
         dependencies(name, forbidden)?;

@@ -42,7 +42,7 @@ pub(crate) fn check(root: &Path, released: &str) -> Result<()> {
     shell::git(&source, &["checkout", "--quiet", "--detach", released])
         .with_context(|| format!("the released commit {released} is not in this clone"))?;
 
-    let (before, after) = (members::published(&source)?, members::published(root)?);
+    let (before, after) = (members::libraries(&source)?, members::libraries(root)?);
     check_features(&before, &after)?;
     let baselines = describe(&source, &before, &work, "released")?;
     let currents = describe(root, &before, &work, "current")?;

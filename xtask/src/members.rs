@@ -20,6 +20,24 @@ pub(crate) struct Member {
     pub(crate) features: BTreeMap<String, Vec<String>>,
     /// The registries that it may go to; any if unset.
     publish: Option<Vec<String>>,
+    #[serde(default)]
+    targets: Vec<Target>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    kind: Vec<String>,
+}
+
+impl Member {
+    pub(crate) fn is_library(&self) -> bool {
+        self.targets.iter().any(|target| target.kind == ["lib"])
+    }
+}
+
+/// The published crates that have an API, and so not the program.
+pub(crate) fn libraries(workspace: &Path) -> Result<Vec<Member>> {
+    Ok(published(workspace)?.into_iter().filter(Member::is_library).collect())
 }
 
 pub(crate) fn published(workspace: &Path) -> Result<Vec<Member>> {

@@ -2,6 +2,7 @@
 
 mod affinity;
 mod apply;
+mod chaos;
 mod conditions;
 mod controllers;
 mod database;
@@ -9,6 +10,7 @@ mod equality;
 mod harness;
 mod lab;
 mod operator;
+mod program;
 mod proxy;
 mod readiness;
 mod retry;

@@ -88,7 +88,7 @@ async fn one_kinds_watches_are_held_back_and_then_delivered_in_order() {
         Api::<ConfigMap>::namespaced(proxy.client(), &lab.namespace),
         Api::<Secret>::namespaced(proxy.client(), &lab.namespace),
     );
-    let options = Default::default();
+    let options = kube::api::WatchParams::default().disable_bookmarks();
     let mut maps = maps.watch(&options, "0").await.unwrap().boxed();
     let mut secrets = secrets.watch(&options, "0").await.unwrap().boxed();
     proxy.hold_watches("configmaps");

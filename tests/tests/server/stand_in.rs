@@ -74,13 +74,15 @@ async fn pods_are_resized_claims_get_their_attributes_and_load_balancers_an_addr
         json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     for class in ["silver", "gold"] {
         claim["spec"]["volumeAttributesClassName"] = json!(class);
-        let bound = lab.until(&lab.put(&claim).await, |claim| readiness(claim).is_ready()).await;
-        assert_eq!(bound["status"]["currentVolumeAttributesClassName"], class);
+        let has_it = |claim: &Value| claim["status"]["currentVolumeAttributesClassName"] == class;
+        assert!(readiness(&lab.until(&lab.put(&claim).await, has_it).await).is_ready());
     }
 
     let mut service = lab.object("v1", "Service", "a");
     service["spec"] = json!({"type": "LoadBalancer", "ports": [{"port": 80}]});
-    let served = lab.until(&lab.put(&service).await, |it| readiness(it).is_ready()).await;
+    let has_address = |service: &Value| service["status"]["loadBalancer"]["ingress"].is_array();
+    let served = lab.until(&lab.put(&service).await, has_address).await;
+    assert!(readiness(&served).is_ready());
     let address = served["status"]["loadBalancer"]["ingress"][0]["ip"].as_str().unwrap();
     assert!(address.parse::<std::net::IpAddr>().unwrap().is_loopback());
 }

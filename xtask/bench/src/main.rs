@@ -1,5 +1,6 @@
 //! Measures each cost beside its baseline, in one run. `docs/performance.md` has the method.
 
+mod chaos;
 mod cluster;
 mod comparing;
 mod contention;
@@ -8,6 +9,9 @@ mod objects;
 mod report;
 mod resync;
 mod sets;
+#[path = "../../../tests/src/site.rs"]
+#[allow(unreachable_pub, reason = "the tests export this module")]
+mod site;
 mod timing;
 
 use std::{env, time::Instant};
@@ -55,6 +59,9 @@ async fn main() -> Result<()> {
     drop(server);
     if begins("sets") {
         sets::measure(&mut report).await?;
+    }
+    if begins("chaos") {
+        chaos::measure(&mut report).await?;
     }
 
     if flags.iter().any(|flag| flag == "--json") {

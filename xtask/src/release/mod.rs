@@ -105,7 +105,7 @@ fn set_version(root: &Path, members: &[Member], version: &Version) -> Result<()>
     let mut manifest: DocumentMut = fs::read_to_string(&path)?.parse()?;
     let workspace = &mut manifest["workspace"];
     workspace["package"]["version"] = value(version.to_string());
-    for member in members {
+    for member in members.iter().filter(|member| member.is_library()) {
         workspace["dependencies"][&member.name]["version"] = value(version.to_string());
     }
     Ok(fs::write(path, manifest.to_string())?)
