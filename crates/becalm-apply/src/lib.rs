@@ -13,42 +13,32 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-mod applied;
-mod applier;
-mod apply;
-mod children;
-mod conflicts;
-mod delete;
-mod error;
+mod api;
+mod formats;
 mod kinds;
 mod memory;
-mod object;
-mod outcome;
-mod owner;
+mod model;
 mod plan;
-mod recreate;
-mod refusal;
-mod remainder;
 mod report;
 mod run;
-mod target;
+mod watch;
 
-pub use applied::Applied;
-pub use applier::Applier;
-pub use apply::{Always, Apply};
-pub use becalm_eq;
 #[cfg(feature = "controller")]
-pub use children::WatchChildren;
-pub use children::{Children, Conditional, Pruned, Reconciled, Skip};
-pub use conflicts::Conflicts;
-pub use delete::{Delete, Deletion};
-pub use error::Error;
+pub use api::children::WatchChildren;
+pub use api::{
+    applied::Applied,
+    applier::Applier,
+    apply::{Always, Apply},
+    children::{Children, Conditional, Pruned, Reconciled, Skip},
+    delete::{Delete, Deletion},
+};
+pub use becalm_eq;
 pub use k8s_openapi;
 pub use kube;
-pub use outcome::Outcome;
-pub use recreate::Recreate;
-pub use remainder::{Reason, Remainder};
+pub use model::{
+    conflicts::Conflicts, error::Error, outcome::Outcome, recreate::Recreate, target::Target,
+};
+pub use plan::remainder::{Reason, Remainder};
 #[cfg(feature = "prometheus")]
 pub use report::metrics::Metrics;
 pub use report::observer::{Cause, Observation, Observer};
-pub use target::Target;

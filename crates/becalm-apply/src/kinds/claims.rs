@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::core::ApiResource;
 use serde_json::Value;
 
-use crate::{Target, object::items};
+use crate::{Target, model::object::items};
 
 pub(crate) const SIZES: &str = "spec.volumeClaimTemplates[*].spec.resources.requests.storage";
 

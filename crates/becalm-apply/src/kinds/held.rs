@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 
-use crate::{Target, object::items};
+use crate::{Target, model::object::items};
 
 /// What etcd takes in one request unless it is told otherwise, less some room for the server's own
 /// fields. A dry run never reaches etcd.

@@ -2,7 +2,6 @@
 //! keeping a Secret's values out of sight.
 
 pub(crate) mod claims;
-pub(crate) mod config;
 pub(crate) mod data;
 pub(crate) mod held;
 pub(crate) mod immutable;

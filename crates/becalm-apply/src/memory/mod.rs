@@ -2,8 +2,8 @@
 //! Secret and takes little room.
 
 pub(crate) mod checks;
-pub(crate) mod digest;
-pub(crate) mod stamp;
+pub(crate) mod families;
+pub(crate) mod streak;
 mod table;
 pub(crate) mod unconfirmed;
 
@@ -12,7 +12,7 @@ use kube::core::ObjectMeta;
 pub(crate) use table::Table;
 use unconfirmed::Unconfirmed;
 
-use crate::report::loops::Streak;
+use crate::memory::streak::Streak;
 
 #[derive(Default)]
 pub(crate) struct Memory {

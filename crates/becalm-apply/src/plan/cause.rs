@@ -3,10 +3,11 @@
 use becalm_eq::{Change, Diff, Kubernetes};
 use serde_json::Value;
 
-use super::{Facts, Wish, facts::Live, judge, ownership};
 use crate::{
     Cause,
-    memory::{Memory, Standing, stamp},
+    formats::stamp,
+    memory::{Memory, Standing},
+    plan::{Facts, Wish, facts::Live, judge, ownership},
 };
 
 /// How our write changed the content, if it did. Only a write that was bound to `before` is known to

@@ -7,11 +7,11 @@ use kube::core::{ObjectMeta, Status};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::steps::{Done, Ending, Next, Question, Request, Step};
 use crate::{
     Error, Observation, Outcome,
     memory::unconfirmed::Unconfirmed,
-    object::{Object, Parse},
+    model::object::{Object, Parse},
+    plan::steps::{Done, Ending, Next, Question, Request, Step},
 };
 
 pub(super) const MOST_ATTEMPTS: u32 = 16;

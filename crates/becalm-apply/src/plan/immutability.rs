@@ -3,8 +3,7 @@
 use becalm_eq::{Change, FieldPath};
 use serde_json::Value;
 
-use super::Wish;
-use crate::kinds::immutable;
+use crate::{kinds::immutable, plan::Wish};
 
 fn immutable_paths(wish: &Wish) -> Vec<FieldPath> {
     [immutable::paths(&wish.target), wish.named_immutable.clone()].concat()

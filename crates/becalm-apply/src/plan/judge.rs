@@ -6,17 +6,19 @@ use becalm_eq::{Diff, Doubt};
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::{
-    Facts, Wish,
-    facts::Live,
-    field_set, immutability, ownership, stamping,
-    steps::{Done, Ending, Recheck},
-    takeover,
-};
 use crate::{
     Error,
-    memory::{Memory, Seen, Standing, stamp},
-    object::Object,
+    formats::stamp,
+    memory::{Memory, Seen, Standing},
+    model::{field_set, object::Object},
+    plan::{
+        Facts, Wish,
+        facts::Live,
+        fields::takeover,
+        immutability, ownership,
+        steps::{Done, Ending, Recheck},
+        write::stamping,
+    },
 };
 
 pub(super) enum Need {

@@ -7,13 +7,6 @@ use kube::core::{ObjectMeta, Status};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{
-    Facts, Wish, admission, cause,
-    facts::Live,
-    field_set, judge, ownership,
-    steps::{Answer, Done, Ending, Recheck, Request},
-    unconfirmed::Fate,
-};
 use crate::{
     Cause, Error, Observation, Outcome,
     memory::{
@@ -21,7 +14,15 @@ use crate::{
         checks::Check,
         unconfirmed::{Unconfirmed, Write},
     },
-    refusal,
+    model::{field_set, refusal},
+    plan::{
+        Facts, Wish, cause,
+        facts::Live,
+        judge, ownership,
+        steps::{Answer, Done, Ending, Recheck, Request},
+        unconfirmed::Fate,
+        write::admission,
+    },
 };
 
 /// How soon a call that was cut short should be repeated.

@@ -4,30 +4,21 @@
 //! does not know yet, which becomes the next request. So each decision reads as a straight line, with
 //! `?` wherever the server has to be asked. Only the `learn` module changes the facts and the memory.
 
-mod admission;
-mod carried;
 mod cause;
-mod create;
 mod facts;
-pub(crate) mod field_set;
-mod growth;
+mod fields;
 mod immutability;
 mod judge;
 mod learn;
-mod leftovers;
-mod managers;
-pub(crate) mod membership;
 pub(crate) mod ownership;
-mod recreate;
-mod refused;
-mod stamping;
+pub(crate) mod remainder;
+mod replace;
 mod steps;
-mod takeover;
 #[cfg(test)]
 mod tests;
 mod unconfirmed;
-mod update;
 pub(crate) mod wish;
+mod write;
 
 use std::time::Duration;
 
@@ -39,6 +30,7 @@ pub(crate) use wish::{Options, Wish};
 use crate::{Error, memory::Memory};
 use facts::{MOST_ATTEMPTS, QUICK_ATTEMPTS};
 use steps::{Ending, Step};
+use write::{create, update};
 
 pub(crate) fn next(wish: &Wish, facts: &Facts, memory: &Memory) -> Next {
     match decide(wish, facts, memory) {

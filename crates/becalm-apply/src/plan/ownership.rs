@@ -4,18 +4,20 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::{
-    Facts, Wish,
-    facts::Live,
-    field_set,
-    membership::{self, Membership},
-    steps::{Question, Step},
-};
 use crate::{
     Conflicts, Error,
+    formats::{membership, membership::Membership},
     memory::Memory,
-    object::items,
-    owner::{Owner, controller, names, owned_by_another},
+    model::{
+        field_set,
+        object::items,
+        owner::{Owner, controller, names, owned_by_another},
+    },
+    plan::{
+        Facts, Wish,
+        facts::Live,
+        steps::{Question, Step},
+    },
 };
 
 impl Owner {

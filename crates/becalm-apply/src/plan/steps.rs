@@ -6,7 +6,7 @@ use becalm_eq::FieldPath;
 use kube::api::DeleteParams;
 use serde_json::Value;
 
-use crate::{Error, Target, memory::Standing, object::Object};
+use crate::{Error, Target, memory::Standing, model::object::Object};
 
 pub(crate) enum Next {
     Done(Done),

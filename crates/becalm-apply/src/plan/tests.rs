@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{wish::Settings, *};
-use crate::{Cause, Conflicts, Recreate, Target, object, owner::Owner};
+use crate::{
+    Cause, Conflicts, Recreate, Target,
+    model::{object, owner::Owner},
+};
 
 #[derive(Clone)]
 enum Reply {

@@ -6,10 +6,11 @@ use becalm_eq::{Change, Diff, FieldPath};
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::{Wish, cause, facts::Live, field_set};
 use crate::{
     Observation, Outcome,
     memory::unconfirmed::{Unconfirmed, Write},
+    model::field_set,
+    plan::{Wish, cause, facts::Live},
 };
 
 #[allow(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]

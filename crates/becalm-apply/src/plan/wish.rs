@@ -12,13 +12,11 @@ use kube::{Resource, core::ObjectMeta};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::membership::Membership;
 use crate::{
     Cause, Conflicts, Error, Observation, Outcome, Recreate, Target,
-    kinds::{config, siblings},
-    memory::stamp::{self, Subject},
-    object::Object,
-    owner::Owner,
+    formats::{config, membership::Membership, stamp, stamp::Subject},
+    kinds::siblings,
+    model::{object::Object, owner::Owner},
 };
 
 /// What an exported manifest carries of the cluster that it came from.

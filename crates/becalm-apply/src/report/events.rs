@@ -13,7 +13,7 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, api::PostParams, core::ObjectMeta};
 
-use crate::{Cause, Observation, Outcome, owner::Owner};
+use crate::{Cause, Observation, Outcome, model::owner::Owner};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const NOTE_BYTES: usize = 1024;

@@ -2,7 +2,6 @@
 
 #[cfg(feature = "events")]
 pub(crate) mod events;
-pub(crate) mod loops;
 #[cfg(feature = "prometheus")]
 pub(crate) mod metrics;
 pub(crate) mod observer;
@@ -24,7 +23,7 @@ pub(crate) fn announce(
     let generation = wish.options.owner.as_ref().and_then(|owner| owner.generation).unwrap_or(0);
     let is_rewrite = *cause != Cause::Ours || !observation.fields().is_empty();
     if is_rewrite && memory.history_mut().streak.extend(cause, generation, Instant::now()) {
-        tracing::warn!("{}", loops::explain(observation, cause));
+        tracing::warn!("{}", crate::memory::streak::explain(observation, cause));
     }
 }
 

@@ -16,8 +16,9 @@ use tokio::{
 use crate::{
     Applier, Error, Observation, Outcome, Target,
     memory::Memory,
-    object::{Object, Parse},
-    plan::{self, Done, Facts, Next, Options, Request, Wish},
+    model::object::{Object, Parse},
+    plan,
+    plan::{Done, Facts, Next, Options, Request, Wish},
     report,
 };
 

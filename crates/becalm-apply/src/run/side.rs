@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::wire::{Built, exchange};
-use crate::{Applier, Error, Target, refusal};
+use crate::{Applier, Error, Target, model::refusal};
 
 /// Why a request failed, where the caller may want to go on.
 pub(crate) enum Failure {

@@ -15,8 +15,8 @@ use kube::{
 
 use crate::{
     Conflicts, Target,
+    model::refusal,
     plan::{Answer, Question, Request, Wish},
-    refusal,
 };
 
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";

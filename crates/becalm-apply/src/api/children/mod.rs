@@ -1,0 +1,16 @@
+//! A parent's children as one set, and the modes in which an apply may do nothing.
+
+#[cfg(feature = "controller")]
+mod controller;
+mod modes;
+mod once;
+mod prune;
+mod reconciled;
+mod set;
+
+#[cfg(feature = "controller")]
+pub use controller::WatchChildren;
+pub use modes::Conditional;
+pub use prune::Pruned;
+pub use reconciled::{Reconciled, Skip};
+pub use set::Children;

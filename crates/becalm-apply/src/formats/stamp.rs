@@ -1,0 +1,99 @@
+//! The annotation that lets a new process know what an object was made from.
+//! `docs/stored-formats.md` has the format.
+
+use kube::core::ObjectMeta;
+use serde_json::{Value, json};
+
+use crate::formats::digest::digest;
+
+pub(crate) const KEY: &str = "becalm.rs/stamp";
+pub(crate) const PATH: &str = r#"metadata.annotations["becalm.rs/stamp"]"#;
+
+/// What a stamp is a digest of.
+pub(crate) struct Subject {
+    /// Of desired without its ignored values, and of the paths that are ignored.
+    whole: String,
+    /// Of the part of desired that only a create can set, unless that is secret.
+    immutable: Option<String>,
+}
+
+/// What an object's stamp says about a subject.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Match {
+    /// It is missing, in an unknown format, or for something else.
+    None,
+    /// It was sent in the create, before there was a uid. A copy or a backup could have it too.
+    Unbound,
+    /// It was applied to this very object.
+    Bound,
+}
+
+impl Subject {
+    pub(crate) fn new(desired: Value, ignored: &[String], immutable: Option<Value>) -> Self {
+        let mut ignored = ignored.to_vec();
+        ignored.sort();
+        Self {
+            whole: digest(Value::Array(vec![desired, ignored.into()])),
+            immutable: immutable.map(digest),
+        }
+    }
+
+    /// The stamp for the object with this uid, or for one that is yet to be created.
+    pub(crate) fn stamp(&self, uid: Option<&str>) -> String {
+        let bind = |part: &String| digest(json!([uid.unwrap_or_default(), part]));
+        format!(
+            "v1:{}:{}",
+            bind(&self.whole),
+            self.immutable.as_ref().map(bind).unwrap_or_default()
+        )
+    }
+
+    pub(crate) fn matches(&self, live: &ObjectMeta) -> Match {
+        match stamp_of(live) {
+            Some(stamp) if *stamp == self.stamp(None) => Match::Unbound,
+            Some(stamp) if *stamp == self.stamp(live.uid.as_deref()) => Match::Bound,
+            _ => Match::None,
+        }
+    }
+
+    /// Whether the object was stamped for the same immutable part, whatever else has changed.
+    pub(crate) fn has_same_origin(&self, live: &ObjectMeta) -> bool {
+        let origin = |stamp: &str| Some(stamp.strip_prefix("v1:")?.split_once(':')?.1.to_owned());
+        self.immutable.is_some()
+            && stamp_of(live).and_then(|it| origin(it)) == origin(&self.stamp(live.uid.as_deref()))
+    }
+}
+
+fn stamp_of(live: &ObjectMeta) -> Option<&String> {
+    live.annotations.as_ref()?.get(KEY)
+}
+
+/// Takes the stamp out, and the map too if that leaves it empty.
+pub(crate) fn remove(object: &mut Value) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata")
+        && let Some(Value::Object(annotations)) = metadata.get_mut("annotations")
+        && annotations.remove(KEY).is_some()
+        && annotations.is_empty()
+    {
+        metadata.remove("annotations");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_is_fixed() {
+        let desired = json!({"kind": "ConfigMap", "data": {"é": "a\n", "b": 1.5}});
+        let subject = Subject::new(desired, &["z".into(), "a".into()], Some(json!([null, true])));
+        assert_eq!(
+            subject.stamp(None),
+            "v1:bc6b8d86a6e9b8a537d42bfa8726f9d5:1ed7147d0bb6cd29a1edff2c4667eb53"
+        );
+        assert_eq!(
+            subject.stamp(Some("u")),
+            "v1:80ad38caf1390d27a46be1ad6ca6fa4c:1f0439a246569bd74df7b90dc222df82"
+        );
+    }
+}

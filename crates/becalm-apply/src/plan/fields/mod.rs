@@ -1,0 +1,3 @@
+pub(super) mod leftovers;
+pub(super) mod managers;
+pub(super) mod takeover;

@@ -1,0 +1,3 @@
+pub(super) mod carried;
+pub(super) mod growth;
+pub(super) mod recreate;

@@ -1,0 +1,3 @@
+//! The caches of sets.
+
+pub(crate) mod cache;
