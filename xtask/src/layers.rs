@@ -1,31 +1,55 @@
-//! Checks that each layer of becalm-eq imports only those before it.
+//! Checks that each layer of becalm-eq and becalm-apply imports only those before it.
 
 use std::{fs, path::Path};
 
 use anyhow::{Result, ensure};
 
-const LAYERS: [&str; 9] = [
-    "error",
-    "value",
-    "fieldpath",
-    "ownership",
-    "schema",
-    "kubernetes",
-    "report",
-    "engine",
-    "comparer",
+const LAYERS: [(&str, &[&str]); 2] = [
+    (
+        "becalm-eq",
+        &[
+            "error",
+            "value",
+            "fieldpath",
+            "ownership",
+            "schema",
+            "kubernetes",
+            "report",
+            "engine",
+            "comparer",
+        ],
+    ),
+    (
+        "becalm-apply",
+        &["model", "formats", "kinds", "memory", "plan", "watch", "report", "run", "api"],
+    ),
 ];
 
+/// The planner decides, so it may neither wait for anything nor read a clock.
+const PURE: &str = "crates/becalm-apply/src/plan";
+const IMPURE: [&str; 5] = ["async ", ".await", "::now()", ".elapsed()", "Client"];
+
 pub(crate) fn check(workspace: &Path) -> Result<()> {
-    let source = workspace.join("crates/becalm-eq/src");
-    for entry in fs::read_dir(source)? {
-        let path = entry?.path();
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        match LAYERS.iter().position(|layer| *layer == name) {
-            Some(index) => check_path(&path, &LAYERS[..=index])?,
-            None => ensure!(name == "lib", "{} is in no layer", path.display()),
+    for (name, layers) in LAYERS {
+        for entry in fs::read_dir(workspace.join("crates").join(name).join("src"))? {
+            let path = entry?.path();
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            match layers.iter().position(|layer| *layer == name) {
+                Some(index) => check_path(&path, &layers[..=index])?,
+                None => ensure!(name == "lib", "{} is in no layer", path.display()),
+            }
         }
     }
+    check_purity(&workspace.join(PURE))
+}
+
+fn check_purity(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return fs::read_dir(path)?.try_for_each(|entry| check_purity(&entry?.path()));
+    }
+    let source = fs::read_to_string(path)?;
+    let found = IMPURE.iter().find(|word| source.contains(**word) && !path.ends_with("tests.rs"));
+    ensure!(found.is_none(), "{} must do no I/O and read no clock: {found:?}", path.display());
     Ok(())
 }
 
@@ -71,5 +95,5 @@ fn imports_are_found_in_groups_and_in_code_but_not_in_comments() {
         "use crate::{a::{x, y},\n b::Z,\n};\n/// [crate::Doc]\nfn f() { crate::c::g(1, 2) }";
     assert_eq!(imports(source), ["a", "b", "c"]);
     let engine = crate::shell::root().join("crates/becalm-eq/src/engine");
-    assert!(check_path(&engine, &LAYERS[..3]).is_err());
+    assert!(check_path(&engine, &LAYERS[0].1[..3]).is_err());
 }

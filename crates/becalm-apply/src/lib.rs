@@ -29,16 +29,16 @@ pub use api::{
     applied::Applied,
     applier::Applier,
     apply::{Always, Apply},
-    children::{Children, Conditional, Pruned, Reconciled, Skip},
-    delete::{Delete, Deletion},
+    children::{Children, Conditional, Pruned, Reconciled},
+    delete::Delete,
 };
 pub use becalm_eq;
 pub use k8s_openapi;
 pub use kube;
 pub use model::{
-    conflicts::Conflicts, error::Error, outcome::Outcome, recreate::Recreate, target::Target,
+    Cause, Conflicts, Deletion, Error, Fight, Observation, Outcome, Reason, Recreate, Remainder,
+    Skip, Target,
 };
-pub use plan::remainder::{Reason, Remainder};
 #[cfg(feature = "prometheus")]
 pub use report::metrics::Metrics;
-pub use report::observer::{Cause, Observation, Observer};
+pub use report::observer::Observer;

@@ -100,6 +100,17 @@ impl Comparer {
         self
     }
 
+    /// Whether this comparer has the schema of a kind, from its tables, a CRD or OpenAPI.
+    ///
+    /// ```
+    /// let comparer = becalm_eq::Comparer::new();
+    /// assert!(comparer.has_schema("apps/v1", "Deployment"));
+    /// assert!(!comparer.has_schema("example.com/v1", "Widget"));
+    /// ```
+    pub fn has_schema(&self, api_version: &str, kind: &str) -> bool {
+        self.catalog.find(api_version, kind).is_some()
+    }
+
     /// As [`compare`](crate::compare), with these options.
     ///
     /// # Errors

@@ -1,11 +1,13 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use becalm_eq::FieldPath;
-use serde_json::Value;
 
 use crate::{
-    Outcome, Remainder,
-    plan::{Wish, remainder},
+    model::{
+        Fight, Outcome, Remainder,
+        object::{self, Object},
+    },
+    plan::{self, Call, remainder},
 };
 
 /// The result of an apply.
@@ -24,20 +26,28 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Applied<K> {
-    pub(crate) outcome: Outcome,
-    pub(crate) object: Arc<K>,
-    pub(crate) call_again_in: Option<Duration>,
-    pub(crate) wish: Arc<Wish>,
-    /// The paths that this call has stopped owning.
-    pub(crate) dropped: Vec<FieldPath>,
-    pub(crate) filled: Vec<FieldPath>,
-    pub(crate) to_json: fn(&K) -> Value,
+    pub(super) object: Arc<K>,
+    /// It stands in for a bound on `K`, which the methods do not have.
+    pub(super) erase: fn(&K) -> &dyn Object,
+    pub(super) call: Arc<Call>,
+    pub(super) result: plan::Applied,
 }
 
 impl<K> Applied<K> {
+    pub(super) fn new(
+        call: Arc<Call>,
+        object: Arc<dyn Object>,
+        result: plan::Applied,
+    ) -> Option<Self>
+    where
+        K: Object,
+    {
+        Some(Self { object: object::downcast(object)?, erase: |it| it, call, result })
+    }
+
     /// What became of the object.
     pub fn outcome(&self) -> &Outcome {
-        &self.outcome
+        &self.result.outcome
     }
 
     /// The live object: the cached one, if that needed nothing. While replacing, the old one.
@@ -53,23 +63,26 @@ impl<K> Applied<K> {
     /// Where the object differs from what you asked for, or from what a fresh create would give,
     /// other managers' fields aside. It is worked out when you ask, and sends nothing.
     pub fn remaining(&self) -> Vec<Remainder> {
-        if self.outcome == Outcome::Replacing {
-            return Vec::new();
-        }
-        remainder::find(&self.wish, &(self.to_json)(&self.object), &self.dropped)
+        remainder::find(&self.call, (self.erase)(&self.object), &self.result)
     }
 
     /// The paths of [`fill`](crate::Apply::fill) that this call has set, on create too. A password that
     /// was filled in again is not the one that your database has.
     pub fn filled(&self) -> &[FieldPath] {
-        &self.filled
+        &self.result.filled
+    }
+
+    /// Whether the object keeps being rewritten, and why. See
+    /// [`back_off_in_fights`](crate::Applier::back_off_in_fights).
+    pub fn fight(&self) -> Option<&Fight> {
+        self.result.fight.as_ref()
     }
 
     /// When to apply again even if nothing happens to the object. It is set while admission overrules
     /// you, since no watch event tells when that ends. The call then asks by dry run, and writes only
     /// if it would get further. The waits start at 15 to 30 seconds, and double up to 10 minutes.
     pub fn call_again_in(&self) -> Option<Duration> {
-        self.call_again_in
+        self.result.call_again_in
     }
 }
 
@@ -77,9 +90,9 @@ impl<K> Applied<K> {
 impl<K> fmt::Debug for Applied<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Applied")
-            .field("outcome", &self.outcome)
+            .field("outcome", &self.result.outcome)
             .field("remaining", &self.remaining())
-            .field("call_again_in", &self.call_again_in)
+            .field("call_again_in", &self.result.call_again_in)
             .finish_non_exhaustive()
     }
 }

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use becalm_eq::Comparer;
 use kube::{
@@ -8,11 +8,11 @@ use kube::{
 use serde::Serialize;
 
 use crate::{
-    Conflicts, Error, Observer, Target,
     memory::{Table, families::Families},
-    model::target::is_namespaced,
-    plan::wish::Settings,
-    run::discovery::Discovery,
+    model::{Conflicts, Error, Target, target::is_namespaced},
+    plan::Settings,
+    report::observer::Observer,
+    run::Engine,
     watch::cache::Caches,
 };
 
@@ -34,40 +34,29 @@ use crate::{
 #[derive(Clone)]
 #[must_use]
 pub struct Applier {
-    pub(crate) client: Client,
-    pub(crate) manager: Arc<str>,
-    pub(crate) conflicts: Conflicts,
-    home_namespace: Arc<str>,
-    pub(crate) comparer: Comparer,
-    pub(crate) observers: Vec<Arc<dyn Observer>>,
-    pub(crate) memories: Arc<Table>,
-    pub(crate) caches: Arc<Caches>,
-    pub(crate) families: Arc<Families>,
-    stamps: bool,
-    discovery: Option<Arc<Discovery>>,
-    #[cfg(feature = "events")]
-    pub(crate) events: Option<Arc<crate::report::events::Events>>,
+    pub(super) engine: Engine,
+    pub(super) caches: Arc<Caches>,
+    pub(super) families: Arc<Families>,
 }
 
 impl Applier {
     /// An applier that writes as the field manager `manager`. Keep that name: fields that were applied
     /// under another are removed only after [`Apply::take_over`](crate::Apply::take_over).
     pub fn new(client: Client, manager: &str, conflicts: Conflicts) -> Self {
-        Self {
-            home_namespace: client.default_namespace().into(),
-            client,
+        let memories = Arc::<Table>::default();
+        let settings = Settings {
             manager: manager.into(),
             conflicts,
             comparer: Comparer::new(),
-            observers: Vec::new(),
-            memories: Arc::default(),
-            caches: Arc::default(),
-            families: Arc::default(),
+            schema_edition: None,
+            hasher: memories.hasher.clone(),
             stamps: false,
-            discovery: None,
-            #[cfg(feature = "events")]
-            events: None,
-        }
+            longest_pause: Duration::ZERO,
+            home_namespace: client.default_namespace().into(),
+        };
+        let engine =
+            Engine { client, settings, memories, discovery: None, listeners: Default::default() };
+        Self { engine, caches: Arc::default(), families: Arc::default() }
     }
 
     /// Adds the schemas of a CustomResourceDefinition, typed or JSON. Without them, a custom
@@ -77,9 +66,10 @@ impl Applier {
     /// If the CRD has no usable schema.
     pub fn crd(mut self, crd: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
         let unusable = |source| Error::Compare { object: "by this CRD".into(), source };
-        self.comparer = self.comparer.crd(crd).map_err(Box::new).map_err(unusable)?;
+        self.engine.settings.comparer =
+            self.engine.settings.comparer.crd(crd).map_err(Box::new).map_err(unusable)?;
         // What has been learned was added to the earlier comparer.
-        self.discovery = self.discovery.map(|_| Arc::default());
+        self.engine.discovery = self.engine.discovery.map(|_| Arc::default());
         Ok(self)
     }
 
@@ -88,7 +78,8 @@ impl Applier {
     ///
     /// An API version's schemas are fetched on first use. While applies are called, `/version` and the
     /// index of schemas are read every 30 seconds, so an upgrade or a changed CRD needs no restart. If
-    /// they cannot be read, one warning says so, and the applier goes on with what it knows.
+    /// they cannot be read, one warning says so, and the applier goes on with what it knows. A call waits
+    /// for them under a second, or up to ten if it has no schema for its kind.
     ///
     /// A server does not tell its feature gates. So a field that a gate is taken to drop is tried by dry
     /// run, less and less often, and is sent once the server keeps it.
@@ -101,7 +92,7 @@ impl Applier {
     /// }
     /// ```
     pub fn learn_from_server(mut self) -> Self {
-        self.discovery = Some(Arc::default());
+        self.engine.discovery = Some(Arc::default());
         self
     }
 
@@ -113,13 +104,30 @@ impl Applier {
     /// Turning it on or off costs one write an object, and rolls no pods. A Secret's values are left out
     /// of the digest, so a webhook that rewrites those still costs a write at each restart.
     pub fn stamp(mut self) -> Self {
-        self.stamps = true;
+        self.engine.settings.stamps = true;
+        self
+    }
+
+    /// Slows down once an object has been rewritten six times in quick succession. The pause before the
+    /// next write starts at half a second, and doubles up to `longest_pause`.
+    ///
+    /// A call that comes too early writes nothing and returns at once. It is `Unchanged`, with a
+    /// [`fight`](crate::Applied::fight) and a [`call_again_in`](crate::Applied::call_again_in), or
+    /// [`Error::BackingOff`] if the object is missing. An edit of the owner's spec is never kept waiting.
+    ///
+    /// ```
+    /// fn polite(applier: becalm_apply::Applier) -> becalm_apply::Applier {
+    ///     applier.back_off_in_fights(std::time::Duration::from_secs(30))
+    /// }
+    /// ```
+    pub fn back_off_in_fights(mut self, longest_pause: Duration) -> Self {
+        self.engine.settings.longest_pause = longest_pause;
         self
     }
 
     /// Adds an observer.
     pub fn observer(mut self, observer: impl Observer) -> Self {
-        self.observers.push(Arc::new(observer));
+        self.engine.listeners.observers.push(Arc::new(observer));
         self
     }
 
@@ -130,7 +138,8 @@ impl Applier {
     /// by two seconds at most; the first is logged as a warning.
     #[cfg(feature = "events")]
     pub fn with_events(mut self) -> Self {
-        self.events = Some(Arc::new(crate::report::events::Events::new(&self.manager)));
+        self.engine.listeners.events =
+            Some(Arc::new(crate::report::events::Events::new(&self.engine.settings.manager)));
         self
     }
 
@@ -147,41 +156,16 @@ impl Applier {
     /// As [`forget`](Self::forget), for a kind that is known at run time.
     pub fn forget_dynamic(&self, resource: &ApiResource, namespace: Option<&str>, name: &str) {
         let (resource, namespace) = (resource.clone(), namespace.map(Into::into));
-        self.forget_target(&Target { resource, namespace, name: name.into() });
-    }
-
-    pub(crate) fn forget_target(&self, target: &Target) {
-        self.memories.forget(target);
-        self.observers.iter().for_each(|observer| observer.forgotten(target));
-    }
-
-    pub(crate) async fn settings(&self, target: &Target) -> Settings {
-        let (comparer, knowledge) = match &self.discovery {
-            Some(discovery) => {
-                let (comparer, edition) =
-                    discovery.comparer(&self.client, &self.comparer, target).await;
-                (comparer, Some(edition))
-            }
-            None => (self.comparer.clone(), None),
-        };
-        Settings {
-            knowledge,
-            stamps: self.stamps,
-            manager: self.manager.clone(),
-            conflicts: self.conflicts,
-            comparer,
-            hasher: self.memories.hasher.clone(),
-            home_namespace: self.home_namespace.clone(),
-        }
+        self.engine.forget(&Target { resource, namespace, name: name.into() });
     }
 }
 
 impl fmt::Debug for Applier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Applier")
-            .field("manager", &self.manager)
-            .field("conflicts", &self.conflicts)
-            .field("remembered", &self.memories.len())
+            .field("manager", &self.engine.settings.manager)
+            .field("conflicts", &self.engine.settings.conflicts)
+            .field("remembered", &self.engine.memories.len())
             .finish_non_exhaustive()
     }
 }

@@ -1,4 +1,4 @@
-use std::{any::Any, borrow::Cow, fmt, pin::Pin, sync::Arc};
+use std::{borrow::Cow, fmt, pin::Pin, sync::Arc};
 
 use kube::{
     api::PropagationPolicy,
@@ -8,13 +8,18 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use super::{applied::Applied, applier::Applier};
 use crate::{
-    Applied, Applier, Error, Recreate, Target,
     formats::config,
     kinds::{claims, data},
-    model::{object, object::Object, owner::Owner, target::is_namespaced},
-    plan::{Options, wish},
-    run,
+    model::{
+        Error, Recreate, Target,
+        object::{self, Object},
+        owner::Owner,
+        target::is_namespaced,
+    },
+    plan::{Call, Finished, Goal, Options, Start, desired},
+    run::Order,
 };
 
 /// One apply, with its options. Nothing happens until it is awaited, which gives an [`Applied`] or
@@ -83,7 +88,7 @@ impl Applier {
 impl<'a, K: Resource + Serialize> Apply<'a, K> {
     fn new(applier: &'a Applier, desired: &K, resource: ApiResource, is_namespaced: bool) -> Self {
         let target = Target::of(desired.meta(), resource, is_namespaced);
-        let (applier, desired) = (Cow::Borrowed(applier), wish::serialise(desired, &target));
+        let (applier, desired) = (Cow::Borrowed(applier), desired::serialise(desired, &target));
         Self { applier, target, desired, cached: None, options: Options::default(), mode: Always }
     }
 }
@@ -210,7 +215,8 @@ impl<K, M> Apply<'_, K, M> {
 
     /// Allows deleting the object and creating it anew, if that is the only way.
     pub fn recreate(mut self, recreate: Recreate) -> Self {
-        (self.options.recreate, self.options.grows_claims) = (Some(recreate), false);
+        self.options.recreate = Some(recreate);
+        self.options.grows_claims = false;
         self
     }
 }
@@ -219,6 +225,21 @@ impl<K> Apply<'_, K>
 where
     K: Resource + Serialize + DeserializeOwned + Send + Sync + 'static,
 {
+    pub(super) async fn run(self, goal: Goal) -> Result<(Arc<Call>, Finished), Error> {
+        let Self { applier, target, desired, cached, options, .. } = self;
+        let start =
+            cached.map_or(Start::Unknown, |cached| Start::Cached(cached as Arc<dyn Object>));
+        let order = Order {
+            target,
+            goal,
+            desired: Some(desired),
+            options,
+            start,
+            parse: object::parse::<K>,
+        };
+        applier.engine.run(order).await
+    }
+
     /// A future that borrows nothing, to spawn or to store.
     ///
     /// ```
@@ -245,24 +266,15 @@ where
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { applier, target, desired, cached, options, .. } = self;
         Box::pin(async move {
-            let cached = cached.map(|cached| cached as Arc<dyn Object>);
-            let call = run::Call { target, desired, options, cached, parse: object::parse::<K> };
-            let run::Finished { wish, outcome, object, call_again_in, dropped, filled } =
-                run::apply(&applier, call).await?;
-            let object = (object as Arc<dyn Any + Send + Sync>).downcast();
-            let object =
-                object.map_err(|_| wish.target.misuse("the answer has another Rust type"))?;
-            Ok(Applied {
-                outcome,
-                object,
-                call_again_in,
-                wish,
-                dropped,
-                filled,
-                to_json: K::to_json,
-            })
+            let (call, finished) = self.run(Goal::Apply).await?;
+            let applied = match finished {
+                Finished::Applied { object, applied } => {
+                    Applied::new(call.clone(), object, applied)
+                }
+                _ => None,
+            };
+            applied.ok_or_else(|| call.target.misuse("the answer has another Rust type"))
         })
     }
 }

@@ -1,9 +1,12 @@
-//! The digest that rolls pods when their configuration changes. `docs/stored-formats.md` has the format.
+//! The digest that rolls pods when their configuration changes.
 
 use becalm_eq::FieldPath;
 use serde_json::{Value, json};
 
-use crate::{Error, Target, formats::digest::digest};
+use crate::{
+    formats::digest::digest,
+    model::{Error, Target},
+};
 
 const KEY: &str = "becalm.rs/config";
 

@@ -1,15 +1,16 @@
-//! The marks by which a set knows its children. `docs/stored-formats.md` has the format.
+//! The marks by which a set knows its children.
 
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::{
-    Error, Target,
     formats::digest::digest,
-    model::{field_set, owner, owner::Owner},
+    model::{Error, Target, field_set, owner, owner::Owner},
 };
 
 pub(crate) const SET_LABEL: &str = "becalm.rs/set";
+/// An object with this annotation is never pruned, whatever its value.
+const KEEP: &str = "becalm.rs/keep";
 pub(crate) const PARENT_ANNOTATION: &str = "becalm.rs/parent";
 
 #[derive(Clone, Debug)]
@@ -39,6 +40,10 @@ pub(crate) fn parent_of(live: &ObjectMeta) -> Option<&String> {
     live.annotations.as_ref()?.get(PARENT_ANNOTATION)
 }
 
+pub(crate) fn is_kept(live: &ObjectMeta) -> bool {
+    live.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(KEEP))
+}
+
 impl Membership {
     pub(crate) fn new(parent: &Owner, set: &str) -> Self {
         let parent_uid = parent.reference.as_ref().map(|it| it.uid.clone()).unwrap_or_default();
@@ -65,9 +70,9 @@ impl Membership {
     /// Whether this set has applied the object, and still has it. Other controllers copy labels, but a
     /// copy is then theirs in managedFields.
     pub(crate) fn includes(&self, live: &ObjectMeta, manager: &str) -> bool {
-        let claim = field_set::claim(live, manager);
+        let applied = field_set::applied(live, manager);
         label_of(live) == Some(&self.label)
-            && claim.is_some_and(|fields| {
+            && applied.is_some_and(|fields| {
                 fields["f:metadata"]["f:labels"].get(format!("f:{SET_LABEL}")).is_some()
             })
             && owner::controller(live).is_none_or(|controller| controller.uid == self.parent_uid)

@@ -1,10 +1,11 @@
 //! The annotation that lets a new process know what an object was made from.
-//! `docs/stored-formats.md` has the format.
 
+use becalm_eq::FieldPath;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::formats::digest::digest;
+use super::{digest::digest, stamped_fields};
+use crate::model::Target;
 
 pub(crate) const KEY: &str = "becalm.rs/stamp";
 pub(crate) const PATH: &str = r#"metadata.annotations["becalm.rs/stamp"]"#;
@@ -29,7 +30,28 @@ pub(crate) enum Match {
 }
 
 impl Subject {
-    pub(crate) fn new(desired: Value, ignored: &[String], immutable: Option<Value>) -> Self {
+    /// `desired` is without its ignored values. `named` are the paths that the caller calls immutable.
+    pub(crate) fn of(
+        target: &Target,
+        mut desired: Value,
+        ignored: &[String],
+        named: &[FieldPath],
+    ) -> Self {
+        if !target.is_secret() {
+            let paths = stamped_fields::of(target).iter().filter_map(|path| path.parse().ok());
+            let immutable = values_at(paths.chain(named.iter().cloned()), &desired);
+            return Self::new(desired, ignored, Some(immutable));
+        }
+        // Any digest of a Secret's values would let someone check a guess.
+        for place in ["/data", "/stringData", "/metadata/annotations"] {
+            if let Some(Value::Object(values)) = desired.pointer_mut(place) {
+                values.values_mut().for_each(|value| *value = json!(""));
+            }
+        }
+        Self::new(desired, ignored, None)
+    }
+
+    fn new(desired: Value, ignored: &[String], immutable: Option<Value>) -> Self {
         let mut ignored = ignored.to_vec();
         ignored.sort();
         Self {
@@ -64,19 +86,24 @@ impl Subject {
     }
 }
 
+/// The list of an object's values at these paths, with null for each that it lacks.
+pub(crate) fn values_at(paths: impl IntoIterator<Item = FieldPath>, object: &Value) -> Value {
+    let value = |mut path: FieldPath| {
+        // A path with `[*]` finds nothing, so the whole list stands in for it.
+        while let (true, Some(parent)) = (path.to_string().contains("[*]"), path.parent()) {
+            path = parent.clone();
+        }
+        path.get(object).cloned().unwrap_or_default()
+    };
+    paths.into_iter().map(value).collect()
+}
+
 fn stamp_of(live: &ObjectMeta) -> Option<&String> {
     live.annotations.as_ref()?.get(KEY)
 }
 
-/// Takes the stamp out, and the map too if that leaves it empty.
 pub(crate) fn remove(object: &mut Value) {
-    if let Some(Value::Object(metadata)) = object.get_mut("metadata")
-        && let Some(Value::Object(annotations)) = metadata.get_mut("annotations")
-        && annotations.remove(KEY).is_some()
-        && annotations.is_empty()
-    {
-        metadata.remove("annotations");
-    }
+    super::remove_annotation(object, KEY);
 }
 
 #[cfg(test)]
@@ -95,5 +122,25 @@ mod tests {
             subject.stamp(Some("u")),
             "v1:80ad38caf1390d27a46be1ad6ca6fa4c:1f0439a246569bd74df7b90dc222df82"
         );
+    }
+
+    /// Each line has a kind, its part B, and the paths of an object whose values spell those paths.
+    #[test]
+    fn part_b_is_fixed_for_each_kind() {
+        for line in include_str!("stamps.txt").lines() {
+            let [kind, expected, paths @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
+                panic!()
+            };
+            let (group, kind) = kind.split_once('/').unwrap();
+            let kind = kube::core::GroupVersionKind::gvk(group, "v1", kind);
+            let resource = kube::core::ApiResource::from_gvk(&kind);
+            let target = Target { resource, namespace: None, name: "a".into() };
+            let mut desired = json!({});
+            for path in paths {
+                FieldPath::parse(path).unwrap().set(&mut desired, Some(json!(path)));
+            }
+            let stamp = Subject::of(&target, desired, &[], &[]).stamp(Some("u"));
+            assert_eq!(stamp.rsplit(':').next(), Some(*expected), "{line}");
+        }
     }
 }

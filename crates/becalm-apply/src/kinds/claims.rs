@@ -1,10 +1,8 @@
 //! How a StatefulSet's claims follow from its templates.
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::core::ApiResource;
 use serde_json::Value;
 
-use crate::{Target, model::object::items};
+use crate::model::object::items;
 
 pub(crate) const SIZES: &str = "spec.volumeClaimTemplates[*].spec.resources.requests.storage";
 
@@ -25,8 +23,7 @@ pub(crate) fn is_made_from(claim: &str, template: &str, set: &str) -> bool {
         .is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
 }
 
-/// A claim beside the set.
-pub(crate) fn target(set: &Target, name: &str) -> Target {
-    let resource = ApiResource::erase::<PersistentVolumeClaim>(&());
-    Target { resource, namespace: set.namespace.clone(), name: name.into() }
+/// As much of a claim's spec as asks for this size.
+pub(crate) fn spec_with(size: &Value) -> Value {
+    serde_json::json!({"resources": {"requests": {"storage": size}}})
 }

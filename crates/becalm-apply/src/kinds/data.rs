@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Target, model::object::items};
+use crate::model::{Target, object::items};
 
 /// Whether the object is itself the data, or takes it along whatever the propagation policy.
 pub(crate) fn is_data(target: &Target) -> bool {

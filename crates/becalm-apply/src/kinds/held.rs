@@ -4,14 +4,14 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 
-use crate::{Target, model::object::items};
+use crate::model::{Target, object::items};
 
 /// What etcd takes in one request unless it is told otherwise, less some room for the server's own
 /// fields. A dry run never reaches etcd.
 pub(crate) const MOST_BYTES: usize = (3 << 19) - 2048;
 
 /// About how many bytes an object takes when it is stored. Built-in kinds are stored without the
-/// names of their fields, and nothing is stored with JSON's escapes.
+/// names of their fields and without JSON's escapes, apart from their managedFields.
 pub(crate) fn stored_size(target: &Target, value: &Value) -> usize {
     fn size(value: &Value) -> usize {
         match value {
@@ -21,7 +21,11 @@ pub(crate) fn stored_size(target: &Target, value: &Value) -> usize {
             _ => 2,
         }
     }
-    if super::is_built_in(target) { size(value) } else { value.to_string().len() }
+    let managers = &value["metadata"]["managedFields"];
+    match super::is_built_in(target) {
+        true => size(value) - size(managers) + managers.to_string().len(),
+        false => value.to_string().len(),
+    }
 }
 
 /// A Service's fixed addresses, which a dry run takes to be free.

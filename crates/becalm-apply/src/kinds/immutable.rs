@@ -2,7 +2,7 @@
 
 use becalm_eq::{Change, ChangeKind, FieldPath};
 
-use crate::Target;
+use crate::model::Target;
 
 fn table(target: &Target) -> &'static [&'static str] {
     match (target.group(), target.kind()) {
@@ -127,6 +127,12 @@ pub(crate) fn is_never_admissions(target: &Target, change: &Change) -> bool {
     target.group() == "apps"
         && change.kind() == ChangeKind::Added
         && change.field_path().is_within(&labels)
+}
+
+/// Whether this is in a workload's selector, which nothing else in the object can make changeable.
+pub(crate) fn is_selector(target: &Target, path: &FieldPath) -> bool {
+    target.group() == "apps"
+        && path.is_within(&FieldPath::default().field("spec").field("selector"))
 }
 
 /// The paths of the table that an update of this object can change after all.

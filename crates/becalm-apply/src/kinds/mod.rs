@@ -1,17 +1,18 @@
 //! What Kubernetes does differently for each kind. No other module tests for a kind, apart from
 //! keeping a Secret's values out of sight.
 
+pub(crate) mod allocated;
 pub(crate) mod claims;
 pub(crate) mod data;
 pub(crate) mod held;
 pub(crate) mod immutable;
 pub(crate) mod siblings;
 
-use crate::Target;
+use crate::model::Target;
 
 /// Whether Kubernetes' own code validates the kind. A custom one's rules can say anything.
 pub(crate) fn is_built_in(target: &Target) -> bool {
-    const GROUPS: [&str; 16] = [
+    const GROUPS: [&str; 17] = [
         "admissionregistration",
         "apiextensions",
         "apiregistration",
@@ -28,6 +29,7 @@ pub(crate) fn is_built_in(target: &Target) -> bool {
         "resource",
         "scheduling",
         "storage",
+        "storagemigration",
     ];
     let group = target.group();
     !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| GROUPS.contains(&name))
@@ -48,4 +50,15 @@ pub(crate) fn is_in_a_stable_core_group(target: &Target) -> bool {
     let is_reserved =
         !target.group().contains('.') || target.group() == "rbac.authorization.k8s.io";
     is_reserved && !target.resource.version.contains(['a', 'b'])
+}
+
+/// Whether the server derives nothing in such an object from its other fields.
+pub(crate) fn is_plain_data(target: &Target) -> bool {
+    matches!((target.group(), target.kind()), ("", "ConfigMap" | "Secret"))
+}
+
+/// The places at which workloads have their pod template.
+pub(crate) fn pod_templates() -> [becalm_eq::FieldPath; 2] {
+    let spec = becalm_eq::FieldPath::default().field("spec");
+    [spec.field("template"), spec.field("jobTemplate").field("spec").field("template")]
 }

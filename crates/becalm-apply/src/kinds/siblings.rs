@@ -5,7 +5,11 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use becalm_eq::FieldPath;
 use serde_json::{Value, json};
 
-use crate::Target;
+use crate::model::Target;
+
+/// Where the kinds with a pod template have its spec.
+const POD_SPECS: [&str; 3] =
+    ["/spec/template/spec", "/spec/jobTemplate/spec/template/spec", "/template/spec"];
 
 /// Moves a Secret's `stringData` into its `data`. The server would record us as the owner of keys in
 /// a field that it never stores, and so would never remove one.
@@ -24,10 +28,10 @@ pub(crate) fn fold_string_data(target: &Target, desired: &mut Value) {
 }
 
 /// The stored fields that stand for something that we own and no longer want, and that an apply
-/// would leave in place. `claimed` are the paths that we own.
+/// would leave in place. `owned` are the paths that we own.
 pub(crate) fn orphaned_by_drop(
     target: &Target,
-    claimed: &[FieldPath],
+    owned: &[FieldPath],
     body: &Value,
     live: &Value,
 ) -> Vec<FieldPath> {
@@ -39,20 +43,62 @@ pub(crate) fn orphaned_by_drop(
             keys.map(|key| (root.field("stringData").field(key), root.field("data").field(key))),
         );
     } else if super::is_built_in(target) {
-        for pod in ["spec.template.spec", "spec.jobTemplate.spec.template.spec", "template.spec"] {
-            let pod: FieldPath = pod.parse().unwrap_or_default();
+        for pod in POD_SPECS.map(path_of) {
             let (name, old_name) = (pod.field("serviceAccountName"), pod.field("serviceAccount"));
             twins.extend([(name.clone(), old_name.clone()), (old_name, name)]);
         }
     }
-    let claimed: std::collections::HashSet<&FieldPath> = claimed.iter().collect();
+    let owned: std::collections::HashSet<&FieldPath> = owned.iter().collect();
     let is_orphaned = |(ours, twin): &(FieldPath, FieldPath)| {
-        claimed.contains(ours)
-            && !claimed.contains(twin)
+        owned.contains(ours)
+            && !owned.contains(twin)
             && twin.get(live).is_some()
             && [ours, twin].iter().all(|path| path.get(body).is_none())
     };
     twins.into_iter().filter(is_orphaned).map(|(_, twin)| twin).collect()
+}
+
+/// A pod template has its account under two names, and the server fills either in from the other. So
+/// an apply of the old name alone, or of an empty one, changes nothing. This gives both paths of such
+/// an account if it is not yet the wanted one, with the value to send at each.
+pub(crate) fn unmoved_account(
+    target: &Target,
+    desired: &Value,
+    live: impl FnOnce() -> Value,
+) -> Option<([FieldPath; 2], Value)> {
+    let (pointer, pod) = POD_SPECS.into_iter().find_map(|it| Some((it, desired.pointer(it)?)))?;
+    let text = |pod: &Value, name: &str| pod[name].as_str().unwrap_or_default().to_owned();
+    let is_given = ["serviceAccountName", "serviceAccount"].iter().any(|it| pod.get(it).is_some());
+    if !is_given || !text(pod, "serviceAccountName").is_empty() || !super::is_built_in(target) {
+        return None;
+    }
+    let wanted = text(pod, "serviceAccount");
+    let path = path_of(pointer);
+    let has_it = text(live().pointer(pointer)?, "serviceAccountName") == wanted;
+    (!has_it)
+        .then(|| ([path.field("serviceAccountName"), path.field("serviceAccount")], wanted.into()))
+}
+
+/// Leaves out each port's empty protocol. The server would merge by that key before it fills `TCP` in,
+/// and so add the port a second time.
+pub(crate) fn drop_empty_protocols(target: &Target, desired: &mut Value) {
+    let clean = |owner: &mut Value| {
+        let ports = owner.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
+        for port in ports.filter(|it| it["protocol"] == "").filter_map(Value::as_object_mut) {
+            port.remove("protocol");
+        }
+    };
+    if !super::is_built_in(target) {
+        return;
+    }
+    // A Service has its ports in its spec, and a Pod its containers.
+    for pointer in POD_SPECS.into_iter().chain(["/spec"]) {
+        let Some(spec) = desired.pointer_mut(pointer) else { continue };
+        clean(spec);
+        for list in ["containers", "initContainers"] {
+            spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().for_each(clean);
+        }
+    }
 }
 
 /// Spells out the second IP family that the server gave a dual-stack Service. It takes a list without
@@ -73,15 +119,31 @@ pub(crate) fn keep_second_family(target: &Target, body: &mut Value, live: &Value
     }
 }
 
-/// What a fresh create would not give, though the server keeps it through every kind of update.
-pub(crate) fn kept_for_good(target: &Target, desired: &Value, live: &Value) -> Option<FieldPath> {
-    let is_headless = |service: &Value| {
-        service["spec"]["clusterIP"] == "None" || service["spec"]["clusterIPs"][0] == "None"
+/// What a fresh create would not give, though the server keeps it through every update and says 200.
+/// These can differ while no write is due, so no dry run would show them.
+pub(crate) fn kept_for_good(target: &Target, desired: &Value, live: &Value) -> Vec<FieldPath> {
+    let (desired, live) = (&desired["spec"], &live["spec"]);
+    let is_headless = |spec: &Value| spec["clusterIP"] == "None" || spec["clusterIPs"][0] == "None";
+    let kept = match (target.group(), target.kind()) {
+        ("", "Service") => {
+            // A headless Service without a selector is dual-stack by default.
+            let has_a_policy =
+                live["ipFamilyPolicy"].as_str().is_some_and(|it| it != "SingleStack");
+            let drops_it = desired.get("ipFamilyPolicy").is_some_and(Value::is_null);
+            vec![
+                ("clusterIP", is_headless(live) && !is_headless(desired)),
+                ("ipFamilyPolicy", has_a_policy && drops_it && !is_headless(desired)),
+            ]
+        }
+        ("certificates.k8s.io", "CertificateSigningRequest") => {
+            ["expirationSeconds", "request", "signerName", "usages"]
+                .map(|it| (it, desired[it] != live[it]))
+                .into()
+        }
+        _ => Vec::new(),
     };
-    ((target.group(), target.kind()) == ("", "Service")
-        && is_headless(live)
-        && !is_headless(desired))
-    .then(|| FieldPath::default().field("spec").field("clusterIP"))
+    let spec = FieldPath::default().field("spec");
+    kept.into_iter().filter(|(_, is_kept)| *is_kept).map(|(name, _)| spec.field(name)).collect()
 }
 
 /// Whether a field that nobody owns is content rather than a default.
@@ -96,4 +158,8 @@ pub(crate) fn is_secret_value(target: &Target, path: &FieldPath) -> bool {
         && [root.field("data"), root.field("metadata").field("annotations")]
             .iter()
             .any(|it| it.overlaps(path))
+}
+
+fn path_of(pointer: &str) -> FieldPath {
+    pointer.split('/').skip(1).fold(FieldPath::default(), |path, name| path.field(name))
 }

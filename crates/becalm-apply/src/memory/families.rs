@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::Target;
+use crate::model::Target;
 
 /// How long a kind that was not served is taken to be absent still.
 const ABSENCE: Duration = Duration::from_secs(15);
@@ -36,12 +36,13 @@ fn kind_of(target: &Target) -> String {
 
 impl Families {
     /// Notes a copy of the parent, and returns whether a newer one has been seen.
-    pub(crate) fn is_outdated(&self, parent: &str, uid: &str, age: u64) -> bool {
+    pub(crate) fn is_outdated(&self, parent: &str, uid: &str, revision: u64) -> bool {
         let mut state = self.state();
         let newest = &mut state.families.entry(parent.into()).or_default().newest;
-        let is_outdated = newest.as_ref().is_some_and(|newest| newest.0 == uid && newest.1 > age);
+        let is_outdated =
+            newest.as_ref().is_some_and(|newest| newest.0 == uid && newest.1 > revision);
         if !is_outdated {
-            *newest = Some((uid.into(), age));
+            *newest = Some((uid.into(), revision));
         }
         is_outdated
     }

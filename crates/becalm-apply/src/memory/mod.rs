@@ -7,12 +7,12 @@ pub(crate) mod streak;
 mod table;
 pub(crate) mod unconfirmed;
 
+use becalm_eq::FieldPath;
 use checks::Check;
 use kube::core::ObjectMeta;
+use streak::Streak;
 pub(crate) use table::Table;
 use unconfirmed::Unconfirmed;
-
-use crate::memory::streak::Streak;
 
 #[derive(Default)]
 pub(crate) struct Memory {
@@ -38,23 +38,26 @@ pub(crate) struct History {
     /// A hash of the uid and of the immutable part of the desired value that the object stands for,
     /// if admission has made something else of that part.
     pub(crate) origin: Option<u64>,
+    /// Where the last update left the object other than a create would, with a hash of each value.
+    pub(crate) kept: Vec<(FieldPath, u64)>,
 }
 
+/// Hashes of an object, and of the desired value that it was judged by.
 #[derive(Clone, Copy)]
 pub(crate) struct Seen {
     pub(crate) uid: u64,
     pub(crate) version: u64,
     pub(crate) desired: u64,
     /// Our field set. Whoever changes or removes one of our fields takes it out of this.
-    pub(crate) claim: u64,
-    pub(crate) standing: Standing,
+    pub(crate) fields: u64,
+    pub(crate) agreement: Agreement,
 }
 
-/// How an object stands to the desired value.
+/// How far an object agrees with the desired value.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum Agreement {
     /// The comparison finds no difference.
-    Agreed,
+    Full,
     /// The comparison finds the difference with this hash, and applying does not remove it.
     Overruled(u64),
     /// A difference remains, and another apply may yet remove it.
@@ -67,6 +70,14 @@ fn number(metadata: &ObjectMeta) -> Option<u64> {
 }
 
 impl Memory {
+    /// A copy for a call that only looks, and so may change nothing.
+    pub(crate) fn scratch_copy(&self) -> Self {
+        let copy = |it: &History| {
+            Box::new(History { check: it.check, origin: it.origin, ..History::default() })
+        };
+        Self { history: self.history().map(copy), ..*self }
+    }
+
     pub(crate) fn may_lag(&self, cached: &ObjectMeta) -> bool {
         number(cached).unwrap_or(0) < self.floor
     }

@@ -1,17 +1,24 @@
 //! Notices an object that keeps being rewritten.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::{Cause, Observation};
+use tokio::time::Instant;
 
-const REWRITES: u8 = 10;
+use crate::model::Cause;
+
+const REWRITES_TO_WARN: u8 = 10;
 const LONGEST_GAP: Duration = Duration::from_secs(15 * 60);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60 * 60);
-const FIELDS_SHOWN: usize = 5;
+
+const REWRITES_TO_FIGHT: u8 = 6;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// A rewrite that follows the last pause within this time continues a fight.
+const QUICK: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Streak {
     rewrites: u8,
+    quick_rewrites: u8,
     /// Only its changes matter, so the low bits do.
     owner_generation: u32,
     last_rewrite: Option<Instant>,
@@ -20,35 +27,53 @@ pub(crate) struct Streak {
 
 impl Streak {
     /// Counts a rewrite, and says whether to warn.
-    pub(crate) fn extend(&mut self, cause: &Cause, owner_generation: i64, now: Instant) -> bool {
+    pub(crate) fn extend(
+        &mut self,
+        cause: &Cause,
+        owner_generation: i64,
+        longest_pause: Duration,
+        now: Instant,
+    ) -> bool {
         let within = |then: Option<Instant>, span| then.is_some_and(|then| now - then < span);
-        let was_asked_for =
-            *cause == Cause::Ours && owner_generation as u32 != self.owner_generation;
-        let goes_on = !was_asked_for && within(self.last_rewrite, LONGEST_GAP);
-        self.rewrites = if goes_on { self.rewrites.saturating_add(1) } else { 1 };
+        let was_asked_for = *cause == Cause::Ours && self.is_new(owner_generation);
+        let next = |count: u8, gap: Duration| {
+            if !was_asked_for && within(self.last_rewrite, gap) {
+                count.saturating_add(1)
+            } else {
+                1
+            }
+        };
+        let quick_gap = self.pause(longest_pause).saturating_add(QUICK);
+        (self.rewrites, self.quick_rewrites) =
+            (next(self.rewrites, LONGEST_GAP), next(self.quick_rewrites, quick_gap));
         self.owner_generation = owner_generation as u32;
         self.last_rewrite = Some(now);
-        let warns = self.rewrites >= REWRITES && !within(self.last_warning, BETWEEN_WARNINGS);
+        let warns =
+            self.rewrites >= REWRITES_TO_WARN && !within(self.last_warning, BETWEEN_WARNINGS);
         if warns {
             self.last_warning = Some(now);
         }
         warns
     }
-}
 
-pub(crate) fn explain(observation: &Observation, cause: &Cause) -> String {
-    let mut fields = observation.fields();
-    fields.truncate(FIELDS_SHOWN);
-    let (target, fields) = (&observation.target, fields.join(", "));
-    let why = match cause {
-        _ if fields.is_empty() => "someone keeps deleting it".into(),
-        Cause::Ours => format!("our own desired value for {fields} keeps changing"),
-        Cause::Outside { manager: Some(rival) } => format!(
-            "the manager {rival:?} keeps changing {fields}; ignore that path, or stop the other writer"
-        ),
-        Cause::Outside { manager: None } => format!("someone keeps changing or removing {fields}"),
-    };
-    format!("{target} keeps being rewritten: {why}")
+    /// Whether the owner has been edited since the last rewrite.
+    pub(crate) fn is_new(&self, owner_generation: i64) -> bool {
+        owner_generation as u32 != self.owner_generation
+    }
+
+    pub(crate) fn is_a_fight(&self) -> bool {
+        self.quick_rewrites >= REWRITES_TO_FIGHT
+    }
+
+    /// How much longer the next rewrite has to wait, if at all.
+    pub(crate) fn wait(&self, longest_pause: Duration, now: Instant) -> Option<Duration> {
+        self.pause(longest_pause).checked_sub(now - self.last_rewrite?).filter(|it| !it.is_zero())
+    }
+
+    fn pause(&self, longest: Duration) -> Duration {
+        let doublings = self.quick_rewrites.checked_sub(REWRITES_TO_FIGHT);
+        doublings.map_or(Duration::ZERO, |count| (FIRST_PAUSE * (1 << count.min(20))).min(longest))
+    }
 }
 
 #[cfg(test)]
@@ -59,7 +84,12 @@ mod tests {
     fn warnings(cause: &Cause, every: u64, generation: fn(u64) -> i64) -> Vec<u64> {
         let (start, mut streak) = (Instant::now(), Streak::default());
         let warns = |minute: &u64| {
-            streak.extend(cause, generation(*minute), start + Duration::from_secs(minute * 60))
+            streak.extend(
+                cause,
+                generation(*minute),
+                Duration::ZERO,
+                start + Duration::from_secs(minute * 60),
+            )
         };
         (0..150).map(|step| step * every).filter(warns).collect()
     }
@@ -71,5 +101,20 @@ mod tests {
         assert_eq!(warnings(&outside, 1, |minute| minute as i64), [9, 69, 129]);
         assert_eq!(warnings(&Cause::Ours, 1, |minute| minute as i64), [0; 0]);
         assert_eq!(warnings(&outside, 20, |_| 1), [0; 0]);
+    }
+
+    #[test]
+    fn the_pauses_of_a_fight_double_up_to_the_limit_and_end_with_it() {
+        let (mut now, mut streak, longest) =
+            (Instant::now(), Streak::default(), Duration::from_secs(3));
+        let mut rewrite = |idle: u64| {
+            now += Duration::from_secs(idle);
+            streak.extend(&Cause::Outside { manager: None }, 1, longest, now);
+            let wait = streak.wait(longest, now).unwrap_or_default();
+            now += wait;
+            wait.as_millis()
+        };
+        assert_eq!([0; 10].map(&mut rewrite), [0, 0, 0, 0, 0, 500, 1000, 2000, 3000, 3000]);
+        assert_eq!([9, 10].map(rewrite), [3000, 0]);
     }
 }

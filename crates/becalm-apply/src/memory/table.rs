@@ -7,13 +7,17 @@ use std::{
 };
 
 use foldhash::quality::RandomState;
+use tokio::sync::OwnedMutexGuard;
 
 use super::{Memory, checks::Pace};
-use crate::Target;
+use crate::model::Target;
 
 const MOST_OBJECTS: usize = 100_000;
 
-pub(crate) type Slot = Arc<tokio::sync::Mutex<Memory>>;
+/// The time of a slot that was forgotten during a call. It is the first to be evicted.
+const FORGOTTEN: u64 = 0;
+
+type Slot = Arc<tokio::sync::Mutex<Memory>>;
 
 #[derive(Default)]
 pub(crate) struct Table {
@@ -31,13 +35,27 @@ struct Slots {
 }
 
 impl Table {
-    pub(crate) fn slot(&self, target: &Target) -> Slot {
-        let key = self.key(target);
-        self.slots().slot(key, MOST_OBJECTS)
+    /// Waits for the object's turn, and returns its memory.
+    pub(crate) async fn lock(&self, target: &Target) -> OwnedMutexGuard<Memory> {
+        let (slot, was_forgotten) = self.slots().slot(self.key(target), MOST_OBJECTS);
+        let mut memory = slot.lock_owned().await;
+        if was_forgotten {
+            *memory = Memory::default();
+        }
+        memory
+    }
+
+    /// A copy of the object's memory, which leaves the table as it is.
+    pub(crate) async fn scratch_copy(&self, target: &Target) -> Memory {
+        let known = self.slots().by_key.get(&self.key(target)).cloned();
+        match known.filter(|(_, time)| *time != FORGOTTEN) {
+            Some((slot, _)) => slot.lock().await.scratch_copy(),
+            None => Memory::default(),
+        }
     }
 
     pub(crate) fn forget(&self, target: &Target) {
-        self.slots().by_key.remove(&self.key(target));
+        self.slots().forget(self.key(target));
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -54,7 +72,16 @@ impl Table {
 }
 
 impl Slots {
-    fn slot(&mut self, key: u64, most: usize) -> Slot {
+    /// A slot that is in use must stay, or the next call would not wait for the one that has it.
+    fn forget(&mut self, key: u64) {
+        match self.by_key.get_mut(&key) {
+            Some((slot, time)) if Arc::strong_count(slot) > 1 => *time = FORGOTTEN,
+            _ => drop(self.by_key.remove(&key)),
+        }
+    }
+
+    /// The slot, and whether it has been forgotten since its last use.
+    fn slot(&mut self, key: u64, most: usize) -> (Slot, bool) {
         // An eighth more is let in between sweeps, so that each call's share of them is small.
         if self.by_key.len() > most + most / 8 {
             let mut times: Vec<u64> = self.by_key.values().map(|(_, time)| *time).collect();
@@ -63,9 +90,8 @@ impl Slots {
                 .retain(|_, (slot, time)| *time >= oldest_kept || Arc::strong_count(slot) > 1);
         }
         self.clock += 1;
-        let (slot, time) = self.by_key.entry(key).or_default();
-        *time = self.clock;
-        slot.clone()
+        let (slot, time) = self.by_key.entry(key).or_insert_with(|| (Slot::default(), self.clock));
+        (slot.clone(), std::mem::replace(time, self.clock) == FORGOTTEN)
     }
 }
 
@@ -83,6 +109,18 @@ mod tests {
             assert!(table.by_key.len() <= 92);
         }
         assert!([1, 930, 999].iter().all(|key| table.by_key.contains_key(key)));
-        assert!(Arc::ptr_eq(&in_use, &table.slot(0, 80)));
+        assert!(Arc::ptr_eq(&in_use.0, &table.slot(0, 80).0));
+    }
+
+    #[test]
+    fn calls_still_take_turns_when_their_object_is_forgotten() {
+        let mut table = Slots::default();
+        let (in_use, _) = table.slot(7, 80);
+        table.forget(7);
+        let (next, was_forgotten) = table.slot(7, 80);
+        assert!(Arc::ptr_eq(&in_use, &next) && was_forgotten);
+        drop((in_use, next));
+        table.forget(7);
+        assert!(table.by_key.is_empty());
     }
 }

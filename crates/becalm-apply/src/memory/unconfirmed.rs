@@ -4,17 +4,31 @@ use becalm_eq::Diff;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use crate::Cause;
+use crate::model::{Cause, Target};
 
 pub(crate) struct Unconfirmed {
-    pub(crate) write: Write,
+    pub(crate) write: Sent,
     pub(crate) cause: Cause,
-    /// The digest of the wish that it was sent for.
+    /// The digest of the desired value that it was sent for.
     pub(crate) digest: u64,
 }
 
-pub(crate) enum Write {
+/// What a later read needs in order to tell whether the write landed.
+pub(crate) enum Sent {
     Create,
-    Apply { before: Value, metadata: ObjectMeta, predicted: Diff },
-    Delete { metadata: ObjectMeta, fields: Vec<String> },
+    Update {
+        before: Value,
+        metadata: ObjectMeta,
+        predicted: Diff,
+    },
+    /// A delete for immutable `fields` is half of a recreate.
+    Delete {
+        metadata: ObjectMeta,
+        fields: Vec<String>,
+    },
+    Growth {
+        claim: Target,
+        before: Value,
+        size: Value,
+    },
 }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use kube::core::Status;
 
 use crate::model::{refusal, refusal::WITHHELD};
@@ -127,9 +129,11 @@ pub enum Error {
         attempts: u32,
     },
     /// The server refused for another reason, or could not be reached.
-    #[error("cannot apply {object}: {}", reason(source))]
+    #[error("cannot {action} {object}: {}", reason(source))]
     #[non_exhaustive]
     Request {
+        /// What the call was to do: `apply`, `delete` or `list`.
+        action: &'static str,
         /// The object.
         object: String,
         /// The client's error.
@@ -201,6 +205,18 @@ pub enum Error {
         object: String,
         /// What is in the way.
         reason: String,
+        /// Whether that can pass by itself, as with a claim that is not bound yet, or a quota.
+        is_temporary: bool,
+    },
+    /// Someone keeps deleting the object, and the applier is
+    /// [backing off](crate::Applier::back_off_in_fights). Nothing was written.
+    #[error("someone keeps deleting {object}, so it is not created again for {wait:.1?}")]
+    #[non_exhaustive]
+    BackingOff {
+        /// The object.
+        object: String,
+        /// When a call will create it.
+        wait: Duration,
     },
     /// **The old object is gone**: this call deleted it, and then could not create the new one.
     #[error("{object} was deleted to be recreated, and the old object is gone, but: {source}")]
@@ -244,13 +260,39 @@ impl Error {
     }
 
     /// Whether the same call will fail again until you or the object change. Rights, kinds and
-    /// namespaces that are missing may yet arrive, so those errors are not permanent.
+    /// namespaces that are missing may yet arrive, and what is taken may be freed, so those errors are
+    /// not permanent.
     pub fn is_permanent(&self) -> bool {
-        match self.root() {
-            Self::GaveUp { .. } => false,
+        match self {
+            Self::NotReplaced { source, .. } | Self::NotCarried { source, .. } => {
+                source.is_permanent()
+            }
+            Self::GaveUp { .. } | Self::BackingOff { .. } => false,
             Self::Request { .. } => self.status().is_some_and(refusal::is_permanent),
-            _ => true,
+            Self::CannotGrow { is_temporary, .. } => !is_temporary,
+            Self::Invalid { message, .. } => !refusal::is_held(message),
+            Self::HeldByOldObject { message, .. } => !message.contains("exceeded quota"),
+            Self::Misuse { .. }
+            | Self::InvalidOwner { .. }
+            | Self::Compare { .. }
+            | Self::Json { .. }
+            | Self::FieldManagerConflict { .. }
+            | Self::Immutable { .. }
+            | Self::WouldLoseData { .. }
+            | Self::OwnedByAnother { .. }
+            | Self::NotOurs { .. }
+            | Self::OwnerTerminating { .. }
+            | Self::TooLarge { .. }
+            | Self::HoldsData { .. } => true,
         }
+    }
+
+    /// Names what the call was to do, if that was not to apply.
+    pub(crate) fn during(mut self, doing: &'static str) -> Self {
+        if let Self::Request { action, .. } = &mut self {
+            *action = doing;
+        }
+        self
     }
 
     fn root(&self) -> &Self {
@@ -277,7 +319,7 @@ fn reason(error: &kube::Error) -> String {
     }
 }
 
-impl crate::Target {
+impl super::Target {
     /// Refuses what would put another object's URL in this one's place.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let is_label = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
@@ -325,6 +367,6 @@ impl crate::Target {
     }
 
     pub(crate) fn request_error(&self, source: kube::Error) -> Error {
-        Error::Request { object: self.to_string(), source: Box::new(source) }
+        Error::Request { action: "apply", object: self.to_string(), source: Box::new(source) }
     }
 }

@@ -1,11 +1,23 @@
 //! The values that every other layer speaks of.
 
-pub(crate) mod conflicts;
-pub(crate) mod error;
+mod conflicts;
+mod error;
 pub(crate) mod field_set;
+mod fight;
 pub(crate) mod object;
-pub(crate) mod outcome;
+mod observation;
+mod outcome;
 pub(crate) mod owner;
-pub(crate) mod recreate;
+mod recreate;
 pub(crate) mod refusal;
+mod remainder;
 pub(crate) mod target;
+
+pub use conflicts::Conflicts;
+pub use error::Error;
+pub use fight::Fight;
+pub use observation::{Cause, Observation};
+pub use outcome::{Deletion, Outcome, Skip};
+pub use recreate::Recreate;
+pub use remainder::{Reason, Remainder};
+pub use target::Target;

@@ -54,3 +54,8 @@ pub(crate) fn parse<K: Object + DeserializeOwned>(
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
+
+/// The object as the caller's type, which it has been read into.
+pub(crate) fn downcast<K: Object>(object: Arc<dyn Object>) -> Option<Arc<K>> {
+    (object as Arc<dyn Any + Send + Sync>).downcast().ok()
+}

@@ -15,6 +15,9 @@ pub enum Outcome {
     Updated(Diff),
     /// It is being deleted, by this call or earlier. Apply again once it has gone.
     Replacing,
+    /// It was deleted, by a [delete](crate::Applier::delete), a prune, or a [run](crate::Apply::once)
+    /// for a new value. Only [`Observer::deleted`](crate::Observer::deleted) hears this; no apply returns it.
+    Deleted,
 }
 
 impl Outcome {
@@ -24,6 +27,7 @@ impl Outcome {
             Self::Unchanged => "unchanged",
             Self::Updated(_) => "updated",
             Self::Replacing => "replacing",
+            Self::Deleted => "deleted",
         }
     }
 }
@@ -33,4 +37,30 @@ impl fmt::Display for Outcome {
         f.write_str(self.word())?;
         if let Self::Updated(diff) = self { write!(f, ": {diff}") } else { Ok(()) }
     }
+}
+
+/// What became of an object that was to be deleted. [`Delete`](crate::Delete) has an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Deletion {
+    /// It was not there, or its kind is not served.
+    Absent,
+    /// This call deleted it, and it has gone.
+    Deleted,
+    /// It is being deleted, by this call or earlier, and finalizers still hold it.
+    Terminating,
+}
+
+/// Why nothing was applied. [`Reconciled`](crate::Reconciled) has an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Skip {
+    /// The call was to [look only](crate::Apply::look_only), or the set's parent is being deleted.
+    OnlyLooked,
+    /// Its [condition](crate::Apply::when) does not hold yet, or an earlier run is still under way.
+    Waiting,
+    /// The server [does not have the kind](crate::Apply::if_served).
+    NotServed,
+    /// It has [finished once](crate::Apply::once) for this value.
+    RanAlready,
 }

@@ -9,25 +9,26 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use crate::{Error, Target, model::object::items};
+use crate::model::{Error, Target, object::items};
 
-/// How an owner's annotations begin that record what has run once.
-pub(crate) const RAN_PREFIX: &str = "becalm.rs/ran-";
+/// How the keys of our own labels and annotations begin.
+const OUR_PREFIX: &str = "becalm.rs/";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Owner {
     pub(crate) target: Target,
     pub(crate) reference: Option<OwnerReference>,
     pub(crate) generation: Option<i64>,
-    /// Its generation, or its version if its kind has none.
-    pub(crate) age: u64,
+    /// Its generation, or its resource version if its kind has none.
+    pub(crate) revision: u64,
+    /// Those of its annotations that becalm has written.
     pub(crate) records: BTreeMap<String, String>,
     pub(crate) is_terminating: bool,
     /// Whether the collector is deleting its dependants now.
     pub(crate) is_deleting_dependants: bool,
 }
 
-fn age(generation: Option<i64>, version: Option<&str>) -> u64 {
+fn revision(generation: Option<i64>, version: Option<&str>) -> u64 {
     generation.map(i64::unsigned_abs).or_else(|| version?.parse().ok()).unwrap_or(0)
 }
 
@@ -42,8 +43,8 @@ impl Owner {
         let metadata = &fresh["metadata"];
         self.is(fresh)
             && metadata["deletionTimestamp"].is_null()
-            && age(metadata["generation"].as_i64(), metadata["resourceVersion"].as_str())
-                == self.age
+            && revision(metadata["generation"].as_i64(), metadata["resourceVersion"].as_str())
+                == self.revision
     }
 
     pub(crate) fn is_named_by(&self, reference: &OwnerReference) -> bool {
@@ -62,18 +63,22 @@ impl Owner {
             },
             reference: owner.controller_owner_ref(kind),
             generation: metadata.generation,
-            age: age(metadata.generation, metadata.resource_version.as_deref()),
+            revision: revision(metadata.generation, metadata.resource_version.as_deref()),
             records: (metadata
                 .annotations
                 .iter()
                 .flatten()
-                .filter(|(key, _)| key.starts_with(RAN_PREFIX)))
+                .filter(|(key, _)| key.starts_with(OUR_PREFIX)))
             .map(|(key, value)| (key.clone(), value.clone()))
             .collect(),
             is_terminating,
             is_deleting_dependants: is_terminating
                 && finalizers.any(|it| it == "foregroundDeletion"),
         }
+    }
+
+    pub(crate) fn terminating(&self, dependant: &Target) -> Error {
+        Error::OwnerTerminating { object: dependant.to_string(), owner: self.target.to_string() }
     }
 
     /// The server accepts a reference across scopes, and its garbage collector then misreads it.

@@ -36,10 +36,8 @@ const OUTDATED: [&str; 4] =
 const BAD_BODY: [&str; 2] = ["failed to create typed patch object", "failed to convert new object"];
 
 const RETIRED: &str = "request to convert CR to an invalid group/version: ";
-const NOT_SERVED: [&str; 2] =
-    ["404 page not found", "the server could not find the requested resource"];
 
-pub(crate) fn causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
+pub(crate) fn causes(status: &Status) -> impl Iterator<Item = &StatusCause> + Clone {
     status.details.iter().flat_map(|details| &details.causes)
 }
 
@@ -91,11 +89,11 @@ pub(crate) fn is_outdated(status: &Status) -> bool {
             || causes(status).any(|cause| cause.field == "metadata.uid"))
 }
 
+/// The server names a missing object in the details of its 404. For a missing kind it has no name to
+/// give, and its words differ between versions.
 pub(crate) fn is_kind_not_served(status: &Status) -> bool {
     let names_nothing = status.details.as_ref().is_none_or(|details| details.name.is_empty());
-    status.code == 404
-        && names_nothing
-        && NOT_SERVED.iter().any(|text| status.message.starts_with(text))
+    status.code == 404 && names_nothing && !is_by_admission(status) && !is_namespace_missing(status)
 }
 
 pub(crate) fn is_namespace_missing(status: &Status) -> bool {
@@ -112,9 +110,11 @@ pub(crate) fn retired_version(status: &Status) -> Option<&str> {
     status.message.split_once(RETIRED)?.1.split_whitespace().next()
 }
 
-/// Whether the same request is sure to be refused again.
+/// Whether the same request is sure to be refused again. What is taken may be freed, and a CRD that is
+/// being deleted may be installed anew.
 pub(crate) fn is_permanent(status: &Status) -> bool {
-    matches!(status.code, 400 | 405 | 413 | 415 | 422)
+    let may_pass = is_held(&status.message) || status.message.contains("is terminating");
+    (matches!(status.code, 400 | 405 | 413 | 415 | 422) && !may_pass)
         || (status.code == 500
             && (says_any(&status.message, &BAD_BODY) || status.message.contains("too large")))
 }

@@ -30,6 +30,15 @@ impl Target {
         self.key().into()
     }
 
+    /// Another object in the same namespace.
+    pub(crate) fn beside<K: Resource<DynamicType = ()>>(&self, name: &str) -> Self {
+        Self {
+            resource: ApiResource::erase::<K>(&()),
+            namespace: self.namespace.clone(),
+            name: name.into(),
+        }
+    }
+
     /// The API group; empty for the core one.
     pub fn group(&self) -> &str {
         &self.resource.group
@@ -62,7 +71,11 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ", self.resource.plural)?;
+        f.write_str(&self.resource.plural)?;
+        if self.name.is_empty() {
+            return self.namespace().map_or(Ok(()), |namespace| write!(f, " in {namespace}"));
+        }
+        f.write_str(" ")?;
         self.namespace().map_or(Ok(()), |namespace| write!(f, "{namespace}/"))?;
         f.write_str(&self.name)
     }

@@ -1,163 +1,191 @@
 //! Whether an object needs a write.
 
-use std::sync::Arc;
-
 use becalm_eq::{Diff, Doubt};
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
+use super::{
+    Call, Done, Ending, Phase, State,
+    fields::takeover,
+    once, ownership,
+    request::Recheck,
+    state::{LastApply, Live},
+    write::{admission, stamping},
+};
 use crate::{
-    Error,
     formats::stamp,
-    memory::{Memory, Seen, Standing},
-    model::{field_set, object::Object},
-    plan::{
-        Facts, Wish,
-        facts::Live,
-        fields::takeover,
-        immutability, ownership,
-        steps::{Done, Ending, Recheck},
-        write::stamping,
-    },
+    memory::{Agreement, Memory, Seen},
+    model::{Error, field_set, object::Object},
 };
 
 pub(super) enum Need {
-    Nothing(Ending),
-    /// Admission has overruled us, and it is time to ask whether it still does.
+    Nothing(Agreement, Recheck),
+    /// Admission or a feature gate has overruled us, and it is time to ask whether it still does.
     Check,
     Write,
 }
 
 /// The result, if the caller's copy shows that there is nothing to do.
 pub(super) fn trust_cache(
-    wish: &Wish,
-    facts: &Facts,
+    call: &Call,
+    state: &State,
     memory: &Memory,
-    cached: &Arc<dyn Object>,
 ) -> Result<Option<Done>, Error> {
+    let is_first_step = state.live.is_none() && state.needs_read && state.answers.is_empty();
+    let Some(cached) = state.cached.as_ref().filter(|_| is_first_step) else { return Ok(None) };
     let metadata = cached.metadata();
     if memory.may_lag(metadata)
         || metadata.deletion_timestamp.is_some()
         || memory.unconfirmed().is_some_and(|write| !write.is_still_to_land_on(metadata))
-        || ownership::relation(wish, metadata).is_err()
+        || ownership::relation(call, metadata).is_err()
+        || !once::is_under_way(call, &**cached)
     {
         return Ok(None);
     }
-    let ending = match as_before(wish, facts, memory, metadata) {
-        Some(ending) => ending,
-        None => match need(wish, facts, memory, &**cached, &wish.compare(&**cached)?) {
-            Need::Nothing(ending) => ending,
-            Need::Check | Need::Write => return Ok(None),
-        },
+    let is_same_version = |seen: Seen| {
+        seen.agreement != Agreement::Unfinished && seen.version == call.version_hash(metadata)
     };
-    Ok(Some(Done { object: cached.clone(), ending }))
+    let ending = if seen(call, memory, metadata).is_some_and(is_same_version)
+        && !is_check_due(state, memory)
+    {
+        Ending::AsBefore
+    } else {
+        match need(call, state, memory, &**cached, &call.compare(&**cached)?) {
+            Need::Nothing(agreement, recheck) => Ending::judged(agreement, recheck),
+            Need::Check | Need::Write => return Ok(None),
+        }
+    };
+    Ok(Some(Done::Applied { object: cached.clone(), ending }))
 }
 
 /// What is remembered of this very object under this very desired value.
-fn seen(wish: &Wish, memory: &Memory, live: &ObjectMeta) -> Option<Seen> {
-    memory.seen.filter(|seen| seen.desired == wish.digest && seen.uid == wish.hash(&live.uid))
+fn seen(call: &Call, memory: &Memory, live: &ObjectMeta) -> Option<Seen> {
+    memory.seen.filter(|seen| seen.desired == call.digest && seen.uid == call.hash(&live.uid))
 }
 
-fn is_check_due(facts: &Facts, memory: &Memory) -> bool {
-    memory.check().is_some_and(|check| check.due <= facts.began)
-}
-
-fn as_before(wish: &Wish, facts: &Facts, memory: &Memory, live: &ObjectMeta) -> Option<Ending> {
-    let seen = seen(wish, memory, live)?;
-    let is_same = seen.standing != Standing::Unfinished && seen.version == wish.version_hash(live);
-    (is_same && !is_check_due(facts, memory)).then_some(Ending::AsBefore)
+fn is_check_due(state: &State, memory: &Memory) -> bool {
+    memory.check().is_some_and(|check| check.due <= state.began)
 }
 
 pub(super) fn need(
-    wish: &Wish,
-    facts: &Facts,
+    call: &Call,
+    state: &State,
     memory: &Memory,
     live: &dyn Object,
     diff: &Diff,
 ) -> Need {
     let metadata = live.metadata();
-    let has_gaps =
-        facts.applies < 2 && !wish.filled.is_empty() && !wish.unfilled(&live.to_json()).is_empty();
-    if has_gaps || takeover::has_takeover_pending(wish, facts, metadata) {
+    let may_fill = !call.paths.filled.is_empty() && !matches!(state.phase, Phase::AppliedTwice(_));
+    if (may_fill && !call.unfilled(&live.to_json()).is_empty())
+        || takeover::is_pending(call, state, metadata)
+    {
         return Need::Write;
     }
-    let is_stamp_due = stamping::is_due(wish, metadata, diff);
+    let is_first_look =
+        matches!(state.phase, Phase::Start) && seen(call, memory, metadata).is_none();
+    if is_first_look && call.unmoved_account(|| live.to_json()).is_some() {
+        return Need::Write;
+    }
+    let is_stamp_due = stamping::is_due(call, metadata, diff);
     if !diff.needs_apply() && !is_stamp_due {
-        // A gate may be on though it is off by default, or be turned on later.
-        let recheck = if wish.knowledge.is_none() || diff.closed_gates().is_empty() {
-            Recheck::Never
-        } else if facts.applies > 0 {
-            Recheck::Soon
-        } else if seen(wish, memory, metadata).and(memory.check()).is_some()
-            && !is_check_due(facts, memory)
+        return without_a_difference(call, state, memory, metadata, diff);
+    }
+    match &state.phase {
+        Phase::Start | Phase::Deleted { .. } => before_applying(call, state, memory, live, diff),
+        // Emptying a custom resource's keyed list takes two applies, and so does binding a stamp.
+        Phase::AppliedOnce(last)
+            if is_stamp_due || (last.changed_content && !is_all_pinned(last, diff)) =>
         {
-            Recheck::Keep
-        } else {
-            return Need::Check;
-        };
-        return Need::Nothing(Ending::Stands(Standing::Agreed, recheck));
-    }
-    if facts.applies > 0 {
-        // Emptying a custom resource's keyed list takes two applies. What differs after that stays.
-        let may_get_further =
-            is_stamp_due || (facts.last_apply_wrote && !is_all_pinned(facts, diff));
-        return if facts.applies == 1 && may_get_further {
             Need::Write
-        } else {
-            Need::Nothing(overruled(wish, facts, live, diff))
-        };
+        }
+        Phase::AppliedOnce(last) | Phase::AppliedTwice(last) => {
+            let is_final = diff.changes().is_empty() || is_all_pinned(last, diff);
+            Need::Nothing(
+                agreement(call, live, diff),
+                if is_final { Recheck::Never } else { Recheck::Soon },
+            )
+        }
     }
-    match seen(wish, memory, metadata).map(|seen| seen.standing) {
-        Some(known @ Standing::Overruled(_)) if known == standing(wish, live, diff) => {
-            if is_check_due(facts, memory) {
+}
+
+/// A field that a gate is taken to drop is no difference. But the server does not tell its gates, so
+/// an applier that learns from it asks now and then whether the field would be stored.
+fn without_a_difference(
+    call: &Call,
+    state: &State,
+    memory: &Memory,
+    live: &ObjectMeta,
+    diff: &Diff,
+) -> Need {
+    let has_a_later_check =
+        || seen(call, memory, live).and(memory.check()).is_some() && !is_check_due(state, memory);
+    if call.settings.schema_edition.is_none() || diff.closed_gates().is_empty() {
+        Need::Nothing(Agreement::Full, Recheck::Never)
+    } else if state.phase.has_applied() {
+        Need::Nothing(Agreement::Full, Recheck::Soon)
+    } else if has_a_later_check() {
+        Need::Nothing(Agreement::Full, Recheck::Keep)
+    } else {
+        Need::Check
+    }
+}
+
+/// A difference needs a write, unless the memory or the stamp shows that admission has caused it.
+fn before_applying(
+    call: &Call,
+    state: &State,
+    memory: &Memory,
+    live: &dyn Object,
+    diff: &Diff,
+) -> Need {
+    match seen(call, memory, live.metadata()).map(|seen| seen.agreement) {
+        Some(known @ Agreement::Overruled(_)) if known == agreement(call, live, diff) => {
+            if is_check_due(state, memory) {
                 Need::Check
             } else {
-                Need::Nothing(Ending::Stands(known, Recheck::Keep))
+                Need::Nothing(known, Recheck::Keep)
             }
         }
-        None if stamping::vouches_for(wish, metadata, diff) => {
-            let is_final = diff.changes().iter().all(immutability::is_immutable(wish));
-            Need::Nothing(Ending::Stands(
-                standing(wish, live, diff),
+        None if stamping::explains(call, live.metadata(), diff) => {
+            let is_final =
+                diff.changes().iter().map(|it| it.field_path()).all(admission::is_immutable(call));
+            Need::Nothing(
+                agreement(call, live, diff),
                 if is_final { Recheck::Never } else { Recheck::Soon },
-            ))
+            )
         }
         _ => Need::Write,
     }
 }
 
-fn is_all_pinned(facts: &Facts, diff: &Diff) -> bool {
+fn is_all_pinned(last: &LastApply, diff: &Diff) -> bool {
     let mut paths = diff.changes().iter().map(|change| change.field_path());
-    !facts.pinned.is_empty() && paths.all(|path| facts.pinned.iter().any(|pin| pin.overlaps(path)))
+    !last.pinned.is_empty() && paths.all(|path| last.pinned.iter().any(|pin| pin.overlaps(path)))
 }
 
-/// The ending of a call whose applies have left this difference.
-pub(super) fn overruled(wish: &Wish, facts: &Facts, live: &dyn Object, diff: &Diff) -> Ending {
-    let is_final = diff.changes().is_empty() || is_all_pinned(facts, diff);
-    Ending::Stands(
-        standing(wish, live, diff),
-        if is_final { Recheck::Never } else { Recheck::Soon },
-    )
-}
-
+/// The end of a call that could not send its second apply.
 pub(super) fn unfinished(live: &Live) -> Done {
-    let standing = if live.diff.needs_apply() { Standing::Unfinished } else { Standing::Agreed };
-    live.done(Ending::Stands(standing, Recheck::Never))
+    live.done(Ending::judged(so_far(live), Recheck::Never))
 }
 
-/// The standing of an object that further applies would not improve.
-pub(super) fn standing(wish: &Wish, live: &dyn Object, remaining: &Diff) -> Standing {
+/// The agreement of an object that another apply may still improve.
+pub(super) fn so_far(live: &Live) -> Agreement {
+    if live.diff.needs_apply() { Agreement::Unfinished } else { Agreement::Full }
+}
+
+/// The agreement of an object that further applies would not improve.
+pub(super) fn agreement(call: &Call, live: &dyn Object, remaining: &Diff) -> Agreement {
     if !remaining.needs_apply() {
-        return Standing::Agreed;
+        return Agreement::Full;
     }
     // Other people's fields are left out where the diff tells all. A webhook that stamps each
     // write would otherwise answer each of theirs, and they ours.
-    let tells_all = remaining.doubts().is_empty() && !wish.target.is_secret();
+    let tells_all = remaining.doubts().is_empty() && !call.target.is_secret();
     let content = (!tells_all).then(|| {
-        let mut content = content(wish, live.to_json());
+        let mut content = content(call, live.to_json());
         // Metadata has a schema even where the rest has none.
         let is_about_schema = |doubt: &Doubt| matches!(doubt, Doubt::NoSchema { .. });
-        if !wish.target.is_secret() && remaining.doubts().iter().all(is_about_schema) {
+        if !call.target.is_secret() && remaining.doubts().iter().all(is_about_schema) {
             content.get_mut("metadata").map(Value::take);
         }
         content
@@ -165,21 +193,21 @@ pub(super) fn standing(wish: &Wish, live: &dyn Object, remaining: &Diff) -> Stan
     let changes = remaining.changes().iter();
     let changes: Vec<_> =
         changes.map(|change| (change.field_path(), change.live(), change.wanted())).collect();
-    Standing::Overruled(wish.hash((claim(wish, live.metadata()), changes, content)))
+    Agreement::Overruled(call.hash((our_fields(call, live.metadata()), changes, content)))
 }
 
 /// A hash of the fields that we own.
-pub(super) fn claim(wish: &Wish, live: &ObjectMeta) -> u64 {
-    wish.hash(field_set::claim(live, &wish.manager))
+pub(super) fn our_fields(call: &Call, live: &ObjectMeta) -> u64 {
+    call.hash(field_set::applied(live, call.manager()))
 }
 
 /// The object without what changes by itself.
-pub(super) fn content(wish: &Wish, mut object: Value) -> Value {
+pub(super) fn content(call: &Call, mut object: Value) -> Value {
     stamp::remove(&mut object);
     if let Value::Object(members) = &mut object {
         members.retain(|name, _| match name.as_str() {
             "apiVersion" | "kind" => false,
-            "status" => wish.desired.get("status").is_some(),
+            "status" => call.desired.get("status").is_some(),
             _ => true,
         });
     }
@@ -189,4 +217,8 @@ pub(super) fn content(wish: &Wish, mut object: Value) -> Value {
         });
     }
     object
+}
+
+pub(super) fn has_same_content(call: &Call, one: &Value, other: &Value) -> bool {
+    content(call, one.clone()) == content(call, other.clone())
 }

@@ -1,190 +1,258 @@
-//! Takes the server's answers in. This is the only place where the facts and the memory change.
+//! Takes the server's answers in. This is the only place where the state and the memory change.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, mem, time::Duration};
 
 use becalm_eq::FieldPath;
-use kube::core::{ObjectMeta, Status};
+use kube::core::ObjectMeta;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::{
+    Answer, Applied, Call, Done, Ending, Finished, Goal, Phase, Question, Report, Request, Start,
+    State, Write, cause, fight, judge, ownership, remove,
+    request::{Attempt, Recheck},
+    state::{LastApply, Live},
+    unconfirmed::{self, Fate},
+    write::{admission, rehearsal},
+};
 use crate::{
-    Cause, Error, Observation, Outcome,
     memory::{
-        Memory, Seen, Standing,
-        checks::Check,
-        unconfirmed::{Unconfirmed, Write},
+        Agreement, Memory, Seen,
+        checks::{Check, Pace},
+        unconfirmed::{Sent, Unconfirmed},
     },
-    model::{field_set, refusal},
-    plan::{
-        Facts, Wish, cause,
-        facts::Live,
-        judge, ownership,
-        steps::{Answer, Done, Ending, Recheck, Request},
-        unconfirmed::Fate,
-        write::admission,
-    },
+    model::{Cause, Error, Fight, Observation, Outcome, field_set, refusal},
 };
 
 /// How soon a call that was cut short should be repeated.
 const AFTER_UNFINISHED: Duration = Duration::from_secs(1);
 
-/// Notes a write as unconfirmed, since the call may be dropped before the answer comes.
-pub(crate) fn before_sending(
-    wish: &Wish,
-    facts: &mut Facts,
+pub(crate) fn begin(
+    call: &Call,
+    start: Start,
     memory: &mut Memory,
-    request: &Request,
-) {
-    facts.cached = None;
-    let (write, cause) = match (request, &facts.live) {
-        (Request::Create(_), _) => (Write::Create, cause::of_absence(wish, memory)),
-        (Request::Apply { .. }, Some(live)) => {
-            let before = cause::with_first_managers(facts, live);
-            let predicted = wish.comparer.compare(&wish.desired, &before, &wish.manager);
-            // Only the earlier managedFields name those whose fields this call has taken.
-            let cause = cause::of_change(
-                wish,
-                facts,
-                memory,
-                live,
-                predicted.as_ref().unwrap_or(&live.diff),
-            );
-            (
-                Write::Apply {
-                    before,
-                    metadata: live.metadata().clone(),
-                    predicted: live.diff.clone(),
-                },
-                cause,
-            )
+    pace: &Pace,
+    now: Instant,
+) -> State {
+    if let Some(mut check) = memory.check().filter(|check| check.due <= now)
+        && let Some(later) = pace.postpone(now)
+    {
+        check.due = later;
+        memory.set_check(Some(check));
+    }
+    let mut state = State::new(now);
+    match start {
+        Start::Cached(cached) => state.cached = Some(cached),
+        // Only a read can show what became of a write that was not answered.
+        Start::Listed(raw) if memory.unconfirmed().is_none() => {
+            state.live = parse(call, raw).ok();
+            state.needs_read = state.live.is_none();
         }
-        (Request::Delete { fields, .. }, Some(live)) => {
-            let write = Write::Delete { metadata: live.metadata().clone(), fields: fields.clone() };
-            (write, cause::of_change(wish, facts, memory, live, &live.diff))
-        }
-        (Request::EditManagers(_), _) => return memory.distrust_caches(),
-        _ => return,
-    };
-    memory.distrust_caches();
-    let unconfirmed = Box::new(Unconfirmed { write, cause, digest: wish.digest });
-    facts.displaced = memory.history_mut().unconfirmed.replace(unconfirmed);
+        Start::Listed(_) | Start::Unknown => {}
+    }
+    state
 }
 
-pub(crate) fn learn(
-    wish: &Wish,
-    facts: &mut Facts,
+/// Notes a write as unconfirmed, since the call may be dropped before the answer comes. Returns the
+/// unconfirmed write that was noted before, which stays open if this one is refused.
+pub(crate) fn before_sending(
+    call: &Call,
+    state: &mut State,
     memory: &mut Memory,
-    request: Request,
+    request: &Request,
+) -> Option<Box<Unconfirmed>> {
+    let Request::Write(write) = request else { return None };
+    if let (Write::EditManagers { .. } | Write::Replace(_) | Write::Apply(_), Some(live)) =
+        (write, &state.live)
+    {
+        // An apply changes who owns what too, but only the first one hides whether we were there before.
+        if !matches!(write, Write::Apply(_)) || !state.was_applied(live.metadata(), call.manager())
+        {
+            state
+                .first_managers
+                .get_or_insert_with(|| live.metadata().managed_fields.clone().unwrap_or_default());
+        }
+        memory.distrust_caches();
+    }
+    let unconfirmed = unconfirmed::note(call, state, memory, write)?;
+    memory.distrust_caches();
+    memory.history_mut().unconfirmed.replace(Box::new(unconfirmed))
+}
+
+/// `displaced` is what [`before_sending`] returned for this request.
+pub(crate) fn learn(
+    call: &Call,
+    state: &mut State,
+    memory: &mut Memory,
+    (request, displaced): (Request, Option<Box<Unconfirmed>>),
     answer: Answer,
 ) -> Result<(), Error> {
-    let mut state = State { wish, facts, memory };
+    let mut learner = Learner { call, state, memory };
     match (request, answer.result) {
-        (Request::Read { .. }, Ok(raw)) => state.read(Some(raw)),
-        (Request::Read { .. }, Err(kube::Error::Api(status))) if refusal::is_gone(&status) => {
-            state.read(None)
+        (Request::Read { .. }, Ok(raw)) => learner.read(Some(raw)),
+        (Request::Read { .. }, Err(error)) => learner.read_failed(error),
+        (Request::Ask(question), result) => learner.asked(question, result),
+        (Request::Write(write), Ok(raw)) => learner.wrote(write, raw),
+        (Request::Write(write), Err(error)) => {
+            learner.write_failed(write, error, answer.was_resent, displaced)
         }
-        (Request::Ask(question), Ok(found)) => {
-            state.facts.answers.push((question, Ok(found)));
-            Ok(())
-        }
-        (Request::Ask(question), Err(kube::Error::Api(status))) => {
-            state.facts.answers.push((question, Err(status)));
-            Ok(())
-        }
-        (Request::Read { .. } | Request::Ask(_), Err(error)) => {
-            Err(wish.target.request_error(error))
-        }
-        (Request::Create(_), Ok(raw)) => state.created(raw),
-        (Request::Apply { body, pinned }, Ok(raw)) => state.applied(&body, pinned, raw),
-        (Request::EditManagers(_), Ok(raw)) => state.edited_managers(raw),
-        (Request::Delete { .. }, Ok(_)) => {
-            state.deleted();
-            Ok(())
-        }
-        (request, Err(error)) => state.failed(request, error, answer.was_resent),
     }
 }
 
-/// Remembers how the call has left the object, and returns when the caller should come back.
-pub(crate) fn conclude(
-    wish: &Wish,
+/// Takes what observers have yet to hear, and counts the rewrites among it. This also serves a call
+/// that has failed or is being dropped, which has no `result`.
+pub(crate) fn report(
+    call: &Call,
+    state: &mut State,
     memory: &mut Memory,
-    done: &Done,
+    result: Option<&mut Finished>,
     now: Instant,
-) -> Option<Duration> {
-    match done.ending {
-        Ending::Terminating => return None,
-        Ending::AsBefore => {}
-        Ending::Stands(standing, recheck) => {
-            remember(wish, memory, done.object.metadata(), wish.digest, standing);
-            let spread = || wish.hash(&done.object.metadata().uid);
+) -> Report {
+    let mut report = Report { observations: mem::take(&mut state.journal.changes), warning: None };
+    let mut latest_fight = None;
+    for change in report.observations.iter().filter(|change| fight::is_a_rewrite(change)) {
+        let (streak, cause) =
+            (&mut memory.history_mut().streak, change.cause().unwrap_or(&Cause::Ours));
+        if streak.extend(cause, fight::owner_generation(call), call.settings.longest_pause, now) {
+            report.warning = Fight::of(change);
+        }
+        latest_fight = Fight::of(change).filter(|_| streak.is_a_fight());
+    }
+    if let Some(Finished::Applied { applied, .. }) = result {
+        applied.fight = applied.fight.take().or(latest_fight);
+        if report.observations.iter().all(|change| change.is_claim) {
+            report.observations.push(Observation::new(
+                &call.target,
+                applied.outcome.clone(),
+                None,
+                None,
+            ));
+        }
+    }
+    report
+}
+
+/// Remembers how the call has left the object.
+pub(crate) fn finish(
+    call: &Call,
+    state: &mut State,
+    memory: &mut Memory,
+    done: Done,
+    now: Instant,
+) -> Finished {
+    let (object, ending) = match done {
+        Done::Applied { object, ending } => (object, ending),
+        Done::Skipped { why, object } => return Finished::Skipped { why, object },
+        Done::Previewed(preview) => return Finished::Previewed(preview),
+        Done::Deleted(deletion) => return Finished::Deleted(deletion),
+        Done::ParentChanged => return Finished::ParentChanged,
+    };
+    let mut applied = Applied {
+        outcome: state.journal.outcome(),
+        call_again_in: None,
+        filled: mem::take(&mut state.journal.filled),
+        fight: None,
+        is_backing_off: false,
+        dropped: mem::take(&mut state.journal.dropped),
+        kept: Vec::new(),
+    };
+    let until_check =
+        |memory: &Memory| memory.check().map(|it| it.due.saturating_duration_since(now));
+    match ending {
+        Ending::Terminating => applied.outcome = Outcome::Replacing,
+        Ending::AsBefore => applied.call_again_in = until_check(memory),
+        Ending::BackingOff(fight, wait) => {
+            applied.fight = Some(fight);
+            applied.is_backing_off = true;
+            applied.call_again_in = Some(wait);
+        }
+        Ending::Judged { agreement, recheck, kept } => {
+            remember(call, memory, object.metadata(), call.digest, agreement);
+            if !kept.is_empty() {
+                memory.history_mut().kept = kept;
+            }
+            let spread = || call.hash(&object.metadata().uid);
             memory.set_check(match recheck {
                 Recheck::Never => None,
                 Recheck::Keep => memory.check(),
                 Recheck::Soon => Some(Check::after(None, spread(), now)),
                 Recheck::Later => Some(Check::after(memory.check(), spread(), now)),
             });
-            if standing == Standing::Unfinished {
-                return Some(AFTER_UNFINISHED);
-            }
+            let is_unfinished = agreement == Agreement::Unfinished;
+            applied.call_again_in =
+                is_unfinished.then_some(AFTER_UNFINISHED).or(until_check(memory));
         }
     }
-    memory.check().map(|check| check.due.saturating_duration_since(now))
+    applied.kept = memory.history().map(|history| history.kept.clone()).unwrap_or_default();
+    Finished::Applied { object, applied }
 }
 
-fn remember(wish: &Wish, memory: &mut Memory, live: &ObjectMeta, desired: u64, standing: Standing) {
-    let (uid, version) = (wish.hash(&live.uid), wish.version_hash(live));
-    memory.seen = Some(Seen { uid, version, desired, claim: judge::claim(wish, live), standing });
+fn remember(
+    call: &Call,
+    memory: &mut Memory,
+    live: &ObjectMeta,
+    desired: u64,
+    agreement: Agreement,
+) {
+    let uid = call.hash(&live.uid);
+    if memory.history().is_some()
+        && memory.seen.is_none_or(|it| (it.uid, it.desired) != (uid, desired))
+    {
+        memory.history_mut().kept.clear();
+    }
+    let (version, fields) = (call.version_hash(live), judge::our_fields(call, live));
+    memory.seen = Some(Seen { uid, version, desired, fields, agreement });
     memory.should_exist = true;
-    memory.owner = ownership::owner_hash(wish);
+    memory.owner = ownership::owner_hash(call);
 }
 
-struct State<'s> {
-    wish: &'s Wish,
-    facts: &'s mut Facts,
-    memory: &'s mut Memory,
+fn parse(call: &Call, raw: Value) -> Result<Live, Error> {
+    let typed = (call.parse)(&raw).map_err(|error| call.target.json_error(&error))?;
+    Ok(Live { diff: call.compare(&*typed)?, typed, raw })
 }
 
-impl State<'_> {
-    fn parse(&mut self, raw: Value) -> Result<Live, Error> {
-        let typed =
-            (self.facts.parse)(&raw).map_err(|error| self.wish.target.json_error(&error))?;
-        self.memory.heard(typed.metadata());
-        Ok(Live { diff: self.wish.compare(&*typed)?, typed, raw })
-    }
+struct Learner<'l> {
+    call: &'l Call,
+    state: &'l mut State,
+    memory: &'l mut Memory,
+}
 
-    /// Moves on to another version, and returns the one before.
-    fn advance(&mut self, live: Option<Live>) -> Option<Live> {
-        let content =
-            |live: &Option<Live>| live.as_ref().map(|it| judge::content(self.wish, it.raw.clone()));
-        if !self.facts.answers.is_empty() && content(&live) != content(&self.facts.live) {
-            self.facts.answers.clear();
+impl Learner<'_> {
+    /// Moves on to another version, and returns the one before. A refusal holds for one version, and
+    /// the answer to a question for as long as the content stays.
+    fn advance(&mut self, raw: Option<Value>) -> Result<Option<Live>, Error> {
+        let live = raw.map(|raw| parse(self.call, raw)).transpose()?;
+        match &live {
+            Some(live) => self.memory.heard(live.metadata()),
+            None => self.memory.distrust_caches(),
         }
-        self.facts.refusals.clear();
-        self.facts.needs_read = false;
-        std::mem::replace(&mut self.facts.live, live)
+        let Self { call, state, .. } = self;
+        let has_same_content = !state.answers.is_empty()
+            && live
+                .as_ref()
+                .zip(state.live.as_ref())
+                .is_some_and(|(new, old)| judge::has_same_content(call, &new.raw, &old.raw));
+        state.answers.retain(|(request, _)| match request {
+            Request::Write(Write::Create(_) | Write::Apply(_)) => false,
+            _ => has_same_content || rehearsal::is_one(call, request),
+        });
+        state.needs_read = false;
+        Ok(mem::replace(&mut state.live, live))
     }
 
     fn read(&mut self, raw: Option<Value>) -> Result<(), Error> {
-        let (wish, live) = (self.wish, raw.map(|raw| self.parse(raw)).transpose()?);
+        let (call, old) = (self.call, self.advance(raw)?);
         let identity =
-            |live: &Live| (live.metadata().uid.clone(), judge::claim(wish, live.metadata()));
-        let old = self.advance(live);
-        let Self { facts, memory, .. } = self;
-        facts.before = None;
-        if old.as_ref().map(identity) != facts.live.as_ref().map(identity) {
-            facts.applies = 0;
+            |live: &Live| (live.metadata().uid.clone(), judge::our_fields(call, live.metadata()));
+        let Self { state, memory, .. } = self;
+        state.journal.before_updates = None;
+        if state.phase.has_applied()
+            && old.as_ref().map(identity) != state.live.as_ref().map(identity)
+        {
+            state.phase = Phase::Start;
         }
-        match &facts.live {
-            Some(live) => drop(
-                facts
-                    .was_ours
-                    .get_or_insert(field_set::claim(live.metadata(), &wish.manager).is_some()),
-            ),
-            None => memory.distrust_caches(),
-        }
-        let error = facts.suspended_error.take();
-        match memory.unconfirmed().map(|write| write.fate(wish, facts.live.as_ref())) {
+        let error = state.doubtful_error.take();
+        match memory.unconfirmed().map(|write| write.fate(call, state.live.as_ref())) {
             Some(Fate::Landed(change)) => {
                 self.landed_unanswered(change);
                 return Ok(());
@@ -195,198 +263,254 @@ impl State<'_> {
         error.map_or(Ok(()), Err)
     }
 
-    fn landed_unanswered(&mut self, change: Option<Observation>) {
-        let Some(sent) = self.memory.take_unconfirmed() else { return };
-        let is_current = sent.digest == self.wish.digest;
-        if let Write::Delete { .. } = sent.write {
-            // Once another object has the name, a failure is no longer about ours.
-            let is_missing = self
-                .facts
-                .live
-                .as_ref()
-                .is_none_or(|live| live.metadata().deletion_timestamp.is_some());
-            self.forget_deleted(is_current && is_missing);
-        } else if let Some(live) = &self.facts.live {
-            remember(self.wish, self.memory, live.metadata(), sent.digest, Standing::Unfinished);
-            if let (Write::Create, true) = (&sent.write, is_current) {
-                self.memory.history_mut().origin = Some(admission::origin(self.wish, live));
+    fn read_failed(&mut self, error: kube::Error) -> Result<(), Error> {
+        let is_delete = matches!(self.call.goal, Goal::Delete(_));
+        match &error {
+            kube::Error::Api(status)
+                if refusal::is_gone(status)
+                    || (is_delete && refusal::is_kind_not_served(status)) =>
+            {
+                self.read(None)
             }
-            self.facts.has_deleted = false;
+            _ => Err(self.call.target.request_error(error)),
         }
-        change.into_iter().for_each(|change| self.record(change, is_current));
     }
 
-    /// Adds a change for the observers, or folds it into the last one if the two are one story.
-    fn record(&mut self, change: Observation, is_current: bool) {
-        let continues = std::mem::replace(&mut self.facts.last_change_is_current, is_current);
-        let is_ours = |change: &Observation| change.cause == Some(Cause::Ours);
-        match (self.facts.changes.last_mut(), &change.outcome) {
-            (Some(last @ Observation { outcome: Outcome::Replacing, .. }), Outcome::Created) => {
-                (last.outcome, last.uid) = (Outcome::Created, change.uid);
-            }
-            (Some(last), Outcome::Updated(_))
-                if is_ours(&change) && last.outcome != Outcome::Replacing =>
-            {
-                if continues {
-                    return;
-                }
-                // An own change that is replaced before it is confirmed is reported as its successor.
-                if is_ours(last) && last.outcome != Outcome::Created {
-                    *last = change
-                } else {
-                    self.facts.changes.push(change)
-                }
-            }
-            _ => self.facts.changes.push(change),
+    fn asked(&mut self, question: Question, result: kube::Result<Value>) -> Result<(), Error> {
+        let result = match result {
+            Ok(found) => Ok(found),
+            Err(kube::Error::Api(status)) => Err(status),
+            Err(error) => return Err(self.call.target.request_error(error)),
+        };
+        let growth = self
+            .memory
+            .unconfirmed()
+            .map(|sent| sent.fate_of_growth(self.call, &question, &result));
+        if let Some(Fate::Landed(change)) = &growth {
+            self.state.doubtful_error = None;
+            change.iter().for_each(|change| self.state.journal.add(change.clone(), false));
         }
+        if let Some(Fate::Landed(_) | Fate::Lost) = growth {
+            self.memory.take_unconfirmed();
+        }
+        self.state.answers.push((question.into(), result));
+        Ok(())
+    }
+
+    /// A read has shown that a write landed, which this call or an earlier one had sent.
+    fn landed_unanswered(&mut self, change: Option<Observation>) {
+        let Self { call, state, memory } = self;
+        let Some(sent) = memory.take_unconfirmed() else { return };
+        let is_current = sent.digest == call.digest;
+        if let Sent::Delete { metadata, .. } = &sent.write {
+            memory.seen = None;
+            memory.should_exist = false;
+            // Once another object has the name, an apply goes on with that one.
+            let is_held = state.live.as_ref().is_some_and(|it| it.metadata().uid == metadata.uid);
+            if is_current
+                && (is_held || state.live.is_none() || matches!(call.goal, Goal::Delete(_)))
+            {
+                state.phase = Phase::Deleted { is_held };
+            }
+        } else if let Some(live) = &state.live {
+            remember(call, memory, live.metadata(), sent.digest, Agreement::Unfinished);
+            if is_current && matches!(sent.write, Sent::Create) {
+                memory.history_mut().origin = Some(admission::origin(call, live));
+            }
+            if let Phase::Deleted { .. } = state.phase {
+                state.phase = Phase::Start;
+            }
+        }
+        change.into_iter().for_each(|change| state.journal.add(change, is_current));
+    }
+
+    fn wrote(&mut self, write: Write, raw: Value) -> Result<(), Error> {
+        match write {
+            Write::Create(_) => return self.created(raw),
+            Write::Apply(attempt) => return self.applied(attempt, raw),
+            Write::Replace(_) => {
+                self.updated(raw, true)?;
+                self.state.attempts += 1;
+                return Ok(());
+            }
+            Write::EditManagers { .. } => return self.edited_managers(raw),
+            Write::Delete { .. } => self.deleted(&raw),
+            Write::GrowClaim { .. } => {
+                let change =
+                    self.memory.take_unconfirmed().and_then(|sent| sent.growth(self.call, &raw));
+                change.into_iter().for_each(|change| self.state.journal.add(change, false));
+            }
+            Write::SaveCarried { .. } | Write::RemoveCarried { .. } | Write::RecordRun { .. } => {}
+        }
+        self.state.answers.push((write.into(), Ok(raw)));
+        Ok(())
     }
 
     fn created(&mut self, raw: Value) -> Result<(), Error> {
+        let (call, journal) = (self.call, &mut self.state.journal);
         let cause = self.memory.take_unconfirmed().map(|sent| sent.cause);
         let uid = raw["metadata"]["uid"].as_str().map(Into::into);
-        self.record(self.wish.observation(Outcome::Created, cause, uid), true);
-        self.facts.has_deleted = false;
+        journal.add(Observation::new(&call.target, Outcome::Created, cause, uid), true);
         let is_ours = |path: &&FieldPath| {
-            path.get(&raw).is_some() && path.get(&raw) == path.get(&self.wish.desired)
+            path.get(&raw).is_some_and(|it| Some(it) == path.get(&call.desired))
         };
-        self.facts.filled.extend(self.wish.filled.iter().filter(is_ours).cloned());
-        let live = self.parse(raw)?;
-        self.memory.history_mut().origin =
-            live.diff.needs_apply().then(|| admission::origin(self.wish, &live));
-        (self.facts.applies, self.facts.last_apply_wrote) = (1, true);
-        self.wrote(live);
+        journal.filled.extend(call.paths.filled.iter().filter(is_ours).cloned());
+
+        self.state.phase = Phase::Start;
+        self.advance(Some(raw))?;
+        self.state.phase =
+            Phase::AppliedOnce(LastApply { changed_content: true, pinned: Vec::new() });
+        if let Some(live) = &self.state.live {
+            remember(call, self.memory, live.metadata(), call.digest, judge::so_far(live));
+            self.memory.history_mut().origin =
+                live.diff.needs_apply().then(|| admission::origin(call, live));
+        }
         Ok(())
     }
 
-    fn applied(&mut self, body: &Value, pinned: Vec<FieldPath>, raw: Value) -> Result<(), Error> {
+    fn applied(&mut self, Attempt { body, pinned }: Attempt, raw: Value) -> Result<(), Error> {
+        let changed_content = self.updated(raw, body["metadata"]["resourceVersion"].is_string())?;
+        let Self { call, state, memory } = self;
+        if let Some(live) = &state.live {
+            let (origin, known) = (admission::origin(call, live), &mut memory.history_mut().origin);
+            *known = (!pinned.is_empty() || *known == Some(origin)).then_some(origin);
+        }
+        // A third apply means that something undoes them, and that must not go on for ever.
+        state.attempts += u32::from(matches!(state.phase, Phase::AppliedTwice(_)));
+        let last = LastApply { changed_content, pinned };
+        state.phase = if state.phase.has_applied() {
+            Phase::AppliedTwice(last)
+        } else {
+            Phase::AppliedOnce(last)
+        };
+        Ok(())
+    }
+
+    /// Journals an apply or a replace, and returns whether it changed any content. From here on the
+    /// memory is right, even if the call is dropped.
+    fn updated(&mut self, raw: Value, is_bound: bool) -> Result<bool, Error> {
         self.memory.take_unconfirmed();
-        let (wish, after) = (self.wish, self.parse(raw)?);
-        let Some(before) = self.facts.live.take() else { return Ok(()) };
-        // Applies that follow each other directly are one change, from the version before the first.
-        let first = self.facts.before.take();
-        let (start, is_bound) =
-            (first.as_ref().unwrap_or(&before), body["metadata"]["resourceVersion"].is_string());
-        let start_raw = cause::with_first_managers(self.facts, start);
-        if let Some(diff) = cause::effect(wish, &start_raw, &after.raw, &start.diff, is_bound) {
-            let cause = match &first {
-                Some(_) => Cause::Ours,
-                None => cause::of_change(wish, self.facts, self.memory, &before, &diff),
+        let before = self.advance(Some(raw))?;
+        let Self { call, state, memory } = self;
+        let first = state.journal.before_updates.take();
+        let (Some(before), Some(after)) = (before, &state.live) else { return Ok(false) };
+
+        let start = first.as_ref().unwrap_or(&before);
+        let effect = cause::effect(
+            call,
+            &state.with_first_managers(start),
+            &after.raw,
+            &start.diff,
+            is_bound,
+        );
+        if let Some(diff) = effect {
+            let cause = if first.is_some() {
+                Cause::Ours
+            } else {
+                cause::of_change(call, state, memory, &before, &diff)
             };
-            match self.facts.changes.last_mut().map(|last| &mut last.outcome) {
-                Some(Outcome::Updated(so_far))
-                    if first.is_some() && self.facts.last_change_is_current =>
-                {
-                    *so_far = diff
-                }
-                _ => self.record(
-                    wish.observation(
-                        Outcome::Updated(diff),
-                        Some(cause),
-                        after.metadata().uid.clone(),
-                    ),
-                    true,
-                ),
+            let change = Observation::new(
+                &call.target,
+                Outcome::Updated(diff),
+                Some(cause),
+                after.metadata().uid.clone(),
+            );
+            if first.is_some() {
+                state.journal.extend_update(change)
+            } else {
+                state.journal.add(change, true)
             }
         }
+        let owned =
+            |live: &Live| field_set::applied_paths(live.metadata(), call.manager()).into_iter();
+        let still_owned: HashSet<FieldPath> = owned(after).collect();
+        state.journal.dropped.extend(owned(&before).filter(|path| !still_owned.contains(path)));
+        let filled = call.unfilled(&before.raw).into_iter();
+        state.journal.filled.extend(filled.filter(|path| path.get(&after.raw).is_some()));
 
-        let kept: HashSet<FieldPath> =
-            field_set::claimed_paths(after.metadata(), &wish.manager).into_iter().collect();
-        let claimed = field_set::claimed_paths(before.metadata(), &wish.manager).into_iter();
-        self.facts.dropped.extend(claimed.filter(|path| !kept.contains(path)));
-        let (history, origin) = (self.memory.history_mut(), admission::origin(wish, &after));
-        history.origin = if pinned.is_empty() {
-            history.origin.filter(|known| *known == origin)
-        } else {
-            Some(origin)
-        };
-        self.facts.applies += 1;
-        // More than two in a row means that something undoes them, and must not go on for ever.
-        self.facts.attempts += u32::from(self.facts.applies > 2);
-        self.facts.last_apply_wrote =
-            judge::content(wish, before.raw.clone()) != judge::content(wish, after.raw.clone());
-        self.facts.filled.extend(wish.unfilled(&before.raw));
-        self.facts.pinned = pinned;
-        self.facts.before = is_bound.then(|| first.unwrap_or(before));
-        self.wrote(after);
-        Ok(())
-    }
-
-    /// From here on the memory is right, even if the call is dropped.
-    fn wrote(&mut self, live: Live) {
-        let standing =
-            if live.diff.needs_apply() { Standing::Unfinished } else { Standing::Agreed };
-        remember(self.wish, self.memory, live.metadata(), self.wish.digest, standing);
-        self.advance(Some(live));
+        remember(call, memory, after.metadata(), call.digest, judge::so_far(after));
+        let changed_content = !judge::has_same_content(call, &before.raw, &after.raw);
+        state.journal.before_updates = is_bound.then(|| first.unwrap_or(before));
+        Ok(changed_content)
     }
 
     fn edited_managers(&mut self, raw: Value) -> Result<(), Error> {
-        let after = self.parse(raw)?;
-        let new_claim = judge::claim(self.wish, after.metadata());
-        let Some(mut before) = self.advance(Some(after)) else { return Ok(()) };
+        let before = self.advance(Some(raw))?;
+        let Self { call, state, memory } = self;
+        let [old, new] = [&before, &state.live]
+            .map(|it| it.as_ref().map(|it| judge::our_fields(call, it.metadata())));
         // This change to our field set is our own, and so is whatever the next apply removes for it.
-        let old_claim = judge::claim(self.wish, before.metadata());
-        if let Some(seen) = self.memory.seen.as_mut().filter(|seen| seen.claim == old_claim) {
-            (seen.claim, seen.standing) = (new_claim, Standing::Unfinished);
+        if let (Some(seen), Some(new)) =
+            (memory.seen.as_mut().filter(|seen| Some(seen.fields) == old), new)
+        {
+            seen.fields = new;
+            seen.agreement = Agreement::Unfinished;
         }
-        self.facts.first_managers.get_or_insert(before.raw["metadata"]["managedFields"].take());
-        self.facts.applies = 0;
-        self.facts.attempts += 1;
+        if state.phase.has_applied() {
+            state.phase = Phase::Start;
+        }
+        state.attempts += 1;
         Ok(())
     }
 
-    fn deleted(&mut self) {
-        let fate = self.memory.take_unconfirmed().map(|sent| sent.fate(self.wish, None));
-        if let Some(Fate::Landed(Some(change))) = fate {
-            self.record(change, true);
+    fn deleted(&mut self, answer: &Value) {
+        let Self { call, state, memory } = self;
+        if let Some(Fate::Landed(Some(change))) =
+            memory.take_unconfirmed().map(|it| it.fate(call, None))
+        {
+            state.journal.add(change, true);
         }
-        self.forget_deleted(true);
-        self.facts.needs_read = true;
+        memory.seen = None;
+        memory.should_exist = false;
+        state.phase = Phase::Deleted { is_held: remove::is_held(answer) };
+        state.needs_read = true;
     }
 
-    fn forget_deleted(&mut self, is_for_this_wish: bool) {
-        (self.memory.seen, self.memory.should_exist) = (None, false);
-        self.facts.has_deleted = is_for_this_wish;
-    }
-
-    fn failed(
+    fn write_failed(
         &mut self,
-        request: Request,
+        write: Write,
         error: kube::Error,
         was_resent: bool,
+        displaced: Option<Box<Unconfirmed>>,
     ) -> Result<(), Error> {
-        let status: Option<&Status> =
-            if let kube::Error::Api(status) = &error { Some(status) } else { None };
-        let has_moved_on = status.is_some_and(|status| match request {
-            Request::Create(_) => status.is_already_exists() || refusal::is_outdated(status),
-            Request::Apply { .. } => refusal::is_outdated(status),
+        let Self { call, state, memory } = self;
+        let status = if let kube::Error::Api(status) = &error { Some(&**status) } else { None };
+        let has_moved_on = status.is_some_and(|status| match write {
+            Write::Create(_) => status.is_already_exists() || refusal::is_outdated(status),
+            Write::Apply(_) => refusal::is_outdated(status),
+            Write::SaveCarried { .. } | Write::RemoveCarried { .. } => false,
             _ => refusal::is_gone(status) || refusal::is_outdated(status),
         });
         // What an earlier copy of the request did is what makes a later one find the object changed.
         let may_have_landed =
             !status.is_some_and(refusal::rules_out_a_write) || (was_resent && has_moved_on);
-        if !may_have_landed && !matches!(request, Request::EditManagers(_)) {
-            self.memory.history_mut().unconfirmed = self.facts.displaced.take();
+        let is_noted = unconfirmed::is_noted(&write);
+        if is_noted && !may_have_landed {
+            memory.history_mut().unconfirmed = displaced;
         }
-        if has_moved_on || may_have_landed {
-            tracing::debug!("{} may have changed; reading it again", self.wish.target);
-            self.facts.suspended_error =
-                (!has_moved_on).then(|| self.wish.target.request_error(error));
-            // What was looked up for a delete may have changed along with the object.
-            if matches!(request, Request::Delete { .. }) {
-                self.facts.answers.clear();
+        if has_moved_on
+            || (may_have_landed && (is_noted || matches!(write, Write::EditManagers { .. })))
+        {
+            tracing::debug!("{} may have changed; reading it again", call.target);
+            state.doubtful_error = (!has_moved_on).then(|| call.target.request_error(error));
+            // What was looked up for this write may have changed along with the object.
+            if !matches!(write, Write::Create(_) | Write::Apply(_) | Write::EditManagers { .. }) {
+                state.answers.retain(|(request, _)| rehearsal::is_one(call, request));
             }
-            self.facts.needs_read = true;
-            self.facts.attempts += 1;
+            state.needs_read = true;
+            state.attempts += 1;
             return Ok(());
         }
-        match (request, error) {
-            (Request::Apply { body, .. }, kube::Error::Api(status)) => {
-                self.facts.live.iter().for_each(|live| self.memory.heard(live.metadata()));
-                self.facts.refusals.push((body, status));
+        let kube::Error::Api(status) = error else { return Err(call.target.request_error(error)) };
+        state.live.iter().for_each(|live| memory.heard(live.metadata()));
+        match write {
+            Write::Replace(_) | Write::EditManagers { .. } | Write::Delete { .. } => {
+                Err(call.target.refusal_error(&status))
+            }
+            _ => {
+                state.answers.push((write.into(), Err(status)));
                 Ok(())
             }
-            (_, kube::Error::Api(status)) => Err(self.wish.target.refusal_error(&status)),
-            (_, error) => Err(self.wish.target.request_error(error)),
         }
     }
 }

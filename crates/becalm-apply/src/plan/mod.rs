@@ -1,82 +1,113 @@
 //! Decides what a call does next. Nothing here does I/O or reads a clock.
 //!
-//! [`next`] only reads. It starts from the top after every answer, and stops at the first thing that it
-//! does not know yet, which becomes the next request. So each decision reads as a straight line, with
-//! `?` wherever the server has to be asked. Only the `learn` module changes the facts and the memory.
+//! Every call takes this course, whether it is to apply, to look or to delete:
+//!
+//! 1. If the caller's cached copy shows that there is nothing to do, the call ends (`judge`).
+//! 2. The object is read. A delete goes to `remove` from here, and a run to `once`.
+//! 3. A missing object is created (`write::create`).
+//! 4. An object that differs is updated (`write::update`). Fields that must go become ours first,
+//!    since an apply removes only what it owns (`fields`).
+//! 5. If the server refuses the update, `write::refused` looks for a way to have it in place. If there
+//!    is none and the caller allows it, the object is deleted (`replace`), and step 2 follows.
+//! 6. After a write the object is judged again, and applied a second time at most.
+//!
+//! A call that only looks takes the same course, and `preview` stands in for its writes.
+//!
+//! [`next`] starts from step 1 after every answer, and stops at the first request whose answer it does
+//! not have. So each decision reads as a straight line. Only `learn` changes the [`State`] and the
+//! memory, and only `journal` decides what observers hear.
 
+mod call;
 mod cause;
-mod facts;
+pub(crate) mod desired;
 mod fields;
-mod immutability;
+mod fight;
+mod journal;
 mod judge;
 mod learn;
-pub(crate) mod ownership;
+mod nulls;
+mod once;
+mod ownership;
+mod preview;
 pub(crate) mod remainder;
+pub(crate) mod remove;
 mod replace;
-mod steps;
+mod request;
+mod state;
 #[cfg(test)]
 mod tests;
 mod unconfirmed;
-pub(crate) mod wish;
 mod write;
 
 use std::time::Duration;
 
-pub(crate) use facts::Facts;
-pub(crate) use learn::{before_sending, conclude, learn};
-pub(crate) use steps::{Answer, Done, Next, Question, Request};
-pub(crate) use wish::{Options, Wish};
+pub(crate) use call::{Call, Goal, Once, Options, Settings};
+pub(crate) use journal::{Applied, Finished, Report};
+pub(crate) use learn::{before_sending, begin, finish, learn, report};
+pub(crate) use preview::Preview;
+pub(crate) use request::{Answer, Done, Next, Question, Request, Write};
+use request::{Ending, Step, Stop, fail, send};
+use state::{MOST_ATTEMPTS, Phase, QUICK_ATTEMPTS};
+pub(crate) use state::{Start, State};
 
-use crate::{Error, memory::Memory};
-use facts::{MOST_ATTEMPTS, QUICK_ATTEMPTS};
-use steps::{Ending, Step};
-use write::{create, update};
+use crate::{memory::Memory, model::Error};
 
-pub(crate) fn next(wish: &Wish, facts: &Facts, memory: &Memory) -> Next {
-    match decide(wish, facts, memory) {
-        Ok(done) => Next::Done(done),
-        Err(Next::Fail(error)) => {
-            after_failure(wish, facts, error).map_or_else(Next::Fail, Next::Done)
-        }
-        Err(next) => next,
+pub(crate) fn next(call: &Call, state: &State, memory: &Memory) -> Next {
+    let mut decision = decide(call, state, memory);
+    if let Goal::Look = call.goal {
+        decision = preview::instead_of(call, state, decision);
+    }
+    match decision {
+        Ok(done) => Next::End(Ok(done)),
+        Err(Stop::Send(request)) => Next::Send(request),
+        Err(Stop::Assume(request, answer)) => Next::Assume(request, answer),
+        Err(Stop::Fail(error)) => Next::End(after_failure(call, state, error)),
     }
 }
 
-fn decide(wish: &Wish, facts: &Facts, memory: &Memory) -> Step<Done> {
-    if let Some(cached) = &facts.cached
-        && let Some(done) = judge::trust_cache(wish, facts, memory, cached)?
-    {
+fn decide(call: &Call, state: &State, memory: &Memory) -> Step<Done> {
+    if let Some(why) = once::skip_at_once(call, state) {
+        return Ok(Done::Skipped { why, object: state.cached.clone() });
+    }
+    if let Some(done) = judge::trust_cache(call, state, memory)? {
         return Ok(done);
     }
-    if facts.attempts >= MOST_ATTEMPTS {
-        return Err(
-            Error::GaveUp { object: wish.target.to_string(), attempts: MOST_ATTEMPTS }.into()
-        );
+    if let (Goal::Delete(_), Phase::Deleted { is_held }) = (&call.goal, &state.phase) {
+        return Ok(remove::done(*is_held));
     }
-    if facts.needs_read {
-        let slow_attempts = facts.attempts.checked_sub(QUICK_ATTEMPTS);
+    if state.attempts >= MOST_ATTEMPTS {
+        return fail(Error::GaveUp { object: call.target.to_string(), attempts: MOST_ATTEMPTS });
+    }
+    replace::growth::confirm_last(state, memory)?;
+    if state.needs_read {
+        let slow_attempts = state.attempts.checked_sub(QUICK_ATTEMPTS);
         let longest_pause = slow_attempts.map(|slow| Duration::from_millis((10 << slow).min(500)));
-        return Err(Next::Send(Request::Read { longest_pause }));
+        return send(Request::Read { longest_pause });
     }
-    match &facts.live {
-        None => Err(Next::Send(create::request(wish, facts)?)),
-        Some(live) if live.metadata().deletion_timestamp.is_some() => {
-            Ok(live.done(Ending::Terminating))
-        }
-        Some(live) => update::decide(wish, facts, memory, live),
+    if let Goal::Delete(removal) = &call.goal {
+        return remove::decide(call, state, removal);
+    }
+    if let Some(why) = once::prepare(call, state)? {
+        return Ok(Done::Skipped { why, object: state.live.as_ref().map(|it| it.typed.clone()) });
+    }
+    match &state.live {
+        None => write::create::decide(call, state, memory),
+        Some(live) if live.is_terminating() => Ok(live.done(Ending::Terminating)),
+        Some(live) => write::update::decide(call, state, memory, live),
     }
 }
 
 /// What the caller is told of a failure, in view of what the call has done already.
-pub(crate) fn after_failure(wish: &Wish, facts: &Facts, error: Error) -> Result<Done, Error> {
-    match &facts.live {
+pub(crate) fn after_failure(call: &Call, state: &State, error: Error) -> Result<Done, Error> {
+    match (&call.goal, &state.phase, &state.live) {
+        (Goal::Delete(_), ..) => Err(error.during("delete")),
         // The first apply stands, and the next call does the rest.
-        Some(live) if facts.applies > 0 => {
-            tracing::debug!("{} was not applied a second time: {error}", wish.target);
+        (_, Phase::AppliedOnce(_) | Phase::AppliedTwice(_), Some(live)) => {
+            tracing::debug!("{} was not applied a second time: {error}", call.target);
             Ok(judge::unfinished(live))
         }
-        _ if facts.has_deleted => {
-            Err(Error::NotReplaced { object: wish.target.to_string(), source: Box::new(error) })
+        (_, Phase::Deleted { .. }, _) => {
+            Err(Error::NotReplaced { object: call.target.to_string(), source: Box::new(error) })
         }
         _ => Err(error),
     }

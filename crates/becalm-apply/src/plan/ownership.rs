@@ -4,31 +4,21 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
+use super::{Call, Question, State, Step, fail};
 use crate::{
-    Conflicts, Error,
-    formats::{membership, membership::Membership},
+    formats::membership::{self, Membership},
     memory::Memory,
     model::{
-        field_set,
+        Error, field_set,
         object::items,
         owner::{Owner, controller, names, owned_by_another},
-    },
-    plan::{
-        Facts, Wish,
-        facts::Live,
-        steps::{Question, Step},
+        refusal,
     },
 };
 
-impl Owner {
-    fn terminating(&self, wish: &Wish) -> Error {
-        Error::OwnerTerminating { object: wish.target.to_string(), owner: self.target.to_string() }
-    }
-}
-
 /// The controller that desired names, whether by the option or by itself.
-fn wanted_controller(wish: &Wish) -> Option<&Value> {
-    let references = items(&wish.desired["metadata"]["ownerReferences"]);
+fn wanted_controller(call: &Call) -> Option<&Value> {
+    let references = items(&call.desired["metadata"]["ownerReferences"]);
     references.filter(|reference| reference["controller"] == true).last()
 }
 
@@ -50,20 +40,20 @@ pub(super) enum Relation<'m> {
 }
 
 /// Fails if the call may not write the object at all.
-pub(super) fn relation<'m>(wish: &Wish, live: &'m ObjectMeta) -> Result<Relation<'m>, Error> {
-    let options = &wish.options;
-    let not_ours = |reason| Error::NotOurs { object: wish.target.to_string(), reason };
+pub(super) fn relation<'m>(call: &Call, live: &'m ObjectMeta) -> Result<Relation<'m>, Error> {
+    let options = &call.options;
+    let not_ours = |reason| Error::NotOurs { object: call.target.to_string(), reason };
     let is_former = |found: &OwnerReference| {
         options.former_owners.iter().any(|former| former.is_named_by(found))
     };
     if let (Some(parent), Some(membership)) = (&options.parent, &options.membership) {
-        return unowned_relation(wish, parent, membership, live);
+        return unowned_relation(call, parent, membership, live);
     }
     // Someone has taken the reference off a child of ours.
-    let is_member = options.membership.as_ref().is_some_and(|it| it.includes(live, &wish.manager));
-    match (wanted_controller(wish), controller(live)) {
+    let is_member = options.membership.as_ref().is_some_and(|it| it.includes(live, call.manager()));
+    match (wanted_controller(call), controller(live)) {
         // An object with nothing but a name has no managedFields, whoever made it.
-        (None, _) if options.never_adopts && field_set::is_only_others(live, &wish.manager) => {
+        (None, _) if options.never_adopts && field_set::is_only_others(live, call.manager()) => {
             Err(not_ours("we have never applied it, and may not adopt it"))
         }
         (None, _) => Ok(Relation::Stays),
@@ -74,25 +64,25 @@ pub(super) fn relation<'m>(wish: &Wish, live: &'m ObjectMeta) -> Result<Relation
         (Some(wanted), Some(found)) if wanted["uid"] == found.uid.as_str() => Ok(Relation::Stays),
         (Some(wanted), Some(found)) if is_namesake(found, wanted) => Ok(Relation::Succeeds(found)),
         (Some(_), Some(found)) if is_former(found) => Ok(Relation::HandedOver(found)),
-        (Some(_), Some(found)) => Err(owned_by_another(&wish.target, found)),
+        (Some(_), Some(found)) => Err(owned_by_another(&call.target, found)),
     }
 }
 
 /// For a set's child that cannot refer to its parent, the annotation stands in for the reference.
 fn unowned_relation<'m>(
-    wish: &Wish,
+    call: &Call,
     parent: &Owner,
     membership: &Membership,
     live: &'m ObjectMeta,
 ) -> Result<Relation<'m>, Error> {
-    let object = || wish.target.to_string();
+    let object = || call.target.to_string();
     let is_former = |name: &String| {
-        wish.options.former_owners.iter().any(|it| membership::parent_name(&it.target) == *name)
+        call.options.former_owners.iter().any(|it| membership::parent_name(&it.target) == *name)
     };
-    let is_applied = field_set::claim(live, &wish.manager).is_some();
+    let is_applied = field_set::applied(live, call.manager()).is_some();
     match (controller(live), membership::parent_of(live)) {
         (Some(other), _) if !parent.is_named_by(other) => {
-            Err(owned_by_another(&wish.target, other))
+            Err(owned_by_another(&call.target, other))
         }
         (_, Some(name)) if (*name == membership.parent && is_applied) || is_former(name) => {
             Ok(Relation::Stays)
@@ -101,7 +91,7 @@ fn unowned_relation<'m>(
             object: object(),
             controller: name.trim_start_matches("v1:").into(),
         }),
-        _ if wish.options.never_adopts => Err(Error::NotOurs {
+        _ if call.options.never_adopts => Err(Error::NotOurs {
             object: object(),
             reason: "this set has never applied it, and may not adopt it",
         }),
@@ -109,49 +99,48 @@ fn unowned_relation<'m>(
     }
 }
 
-pub(crate) fn check_may_write(wish: &Wish, live: &ObjectMeta) -> Result<(), Error> {
-    relation(wish, live).map(drop)
+/// Whether a reference names the call's owner, or an earlier one of the same kind and name.
+pub(super) fn is_our_controller(call: &Call, found: &OwnerReference) -> bool {
+    wanted_controller(call).is_some_and(|wanted| is_namesake(found, wanted))
+        || call.owner_or_parent().is_some_and(|owner| owner.is_named_by(found))
 }
 
-pub(super) fn owner_hash(wish: &Wish) -> u32 {
-    wanted_controller(wish).map_or(0, |owner| wish.hash(&owner["uid"]) as u32 | 1)
+/// Whether the parent still wants what the caller's copy of it does.
+pub(super) fn is_parent_current(call: &Call, state: &State) -> Step<bool> {
+    let Some(parent) = call.owner_or_parent() else { return Ok(true) };
+    match state.answer(Question::Get(Box::new(parent.target.clone())))? {
+        Ok(fresh) => Ok(parent.is_current(fresh)),
+        Err(status) if refusal::is_gone(status) => Ok(false),
+        // Without the right to look, the caller's word stands.
+        Err(status) if status.is_forbidden() => Ok(true),
+        Err(status) => fail(parent.target.refusal_error(status)),
+    }
+}
+
+pub(super) fn owner_hash(call: &Call) -> u32 {
+    wanted_controller(call).map_or(0, |owner| call.hash(&owner["uid"]) as u32 | 1)
 }
 
 /// Fails if the owner is going, since the collector would then take the object along.
-pub(super) fn check_may_adopt(wish: &Wish, facts: &Facts, memory: &Memory) -> Step<()> {
-    let Some(owner) = &wish.options.owner else { return Ok(()) };
+pub(super) fn check_may_adopt(call: &Call, state: &State, memory: &Memory) -> Step<()> {
+    let Some(owner) = &call.options.owner else { return Ok(()) };
     if owner.is_terminating {
-        return Err(owner.terminating(wish).into());
+        return Err(owner.terminating(&call.target).into());
     }
     // The caller's copy may be from before a deletion that has orphaned this very object.
-    let is_going = match facts.ask(Question::Get(Box::new(owner.target.clone())))? {
+    let is_going = match state.answer(Question::Get(Box::new(owner.target.clone())))? {
         Ok(fresh) => !owner.is(fresh) || !fresh["metadata"]["deletionTimestamp"].is_null(),
-        Err(status) if status.code == 404 => memory.owner == owner_hash(wish),
+        Err(status) if status.code == 404 => memory.owner == owner_hash(call),
         // Without the right to look, the caller's word stands.
         Err(status) if status.is_forbidden() => false,
         Err(status) => return Err(owner.target.refusal_error(status).into()),
     };
-    if is_going { Err(owner.terminating(wish).into()) } else { Ok(()) }
+    if is_going { Err(owner.terminating(&call.target).into()) } else { Ok(()) }
 }
 
 /// A child that is made during a foreground deletion is collected at once, and made again, so that the
 /// owner may never go. At other times a finalizer may well need a new child, such as a clean-up Job.
-pub(super) fn check_may_create(wish: &Wish) -> Result<(), Error> {
-    let owner = wish.options.owner.as_ref().filter(|owner| owner.is_deleting_dependants);
-    owner.map_or(Ok(()), |owner| Err(owner.terminating(wish)))
-}
-
-pub(super) fn check_may_delete(wish: &Wish, live: &Live) -> Result<(), Error> {
-    let is_ours =
-        |found: &&OwnerReference| wanted_controller(wish).is_some_and(|it| is_namesake(found, it));
-    if let Some(other) = controller(live.metadata()).filter(|found| !is_ours(found)) {
-        return Err(owned_by_another(&wish.target, other));
-    }
-    if wish.conflicts != Conflicts::Force
-        && field_set::claim(live.metadata(), &wish.manager).is_none()
-    {
-        let reason = "we have never applied it, so only `Conflicts::Force` may delete it";
-        return Err(Error::NotOurs { object: wish.target.to_string(), reason });
-    }
-    check_may_create(wish)
+pub(super) fn check_may_create(call: &Call) -> Result<(), Error> {
+    let owner = call.options.owner.as_ref().filter(|owner| owner.is_deleting_dependants);
+    owner.map_or(Ok(()), |owner| Err(owner.terminating(&call.target)))
 }

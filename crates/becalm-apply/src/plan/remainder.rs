@@ -1,101 +1,60 @@
-//! What is still different once an apply has done all that it can.
-
-use std::fmt;
+//! Works out what is still different once an apply has done all that it can.
 
 use becalm_eq::{Change, ChangeKind, FieldPath};
-use serde_json::Value;
 
-use crate::{kinds::siblings, plan::Wish};
+use super::{Applied, Call};
+use crate::{
+    kinds::siblings,
+    model::{Outcome, Reason, Remainder, object::Object},
+};
 
-/// One field that is not as a fresh create of desired would have it. It prints as a sentence, without
-/// a Secret's values. [`Applied`](crate::Applied) has an example.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Remainder {
-    path: FieldPath,
-    reason: Reason,
-    change: Option<Change>,
-}
-
-/// Why a [`Remainder`] stays.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reason {
-    /// It was sent, and admission or the server stored something else.
-    Overruled,
-    /// This call dropped it, and another manager still owns it.
-    #[non_exhaustive]
-    Shared {
-        /// That manager.
-        manager: String,
-    },
-    /// It was written under your manager's name, but not by apply. See
-    /// [`Apply::take_over`](crate::Apply::take_over).
-    NotApplied,
-    /// Nobody owns it, so no apply resets it: a default that no longer fits, or a value that the server
-    /// or admission put there. Set it in desired to decide it.
-    Unowned,
-}
-
-impl Remainder {
-    /// The field.
-    pub fn path(&self) -> &FieldPath {
-        &self.path
+pub(crate) fn find(call: &Call, live: &dyn Object, applied: &Applied) -> Vec<Remainder> {
+    if applied.outcome == Outcome::Replacing {
+        return Vec::new();
     }
-
-    /// Why it stays.
-    pub fn reason(&self) -> &Reason {
-        &self.reason
-    }
-
-    /// The stored and the wanted value, where both are known.
-    pub fn change(&self) -> Option<&Change> {
-        self.change.as_ref()
-    }
-}
-
-impl fmt::Display for Remainder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.change {
-            Some(change) => write!(f, "{change} did not happen: ")?,
-            None => write!(f, "{} stays: ", self.path)?,
-        }
-        match &self.reason {
-            Reason::Overruled => f.write_str("admission or the server overruled it"),
-            Reason::Shared { manager } => write!(f, "{manager} owns it too"),
-            Reason::NotApplied => f.write_str("it was not written by apply"),
-            Reason::Unowned => f.write_str("nobody owns it, so no apply resets it"),
-        }
-    }
-}
-
-pub(crate) fn find(wish: &Wish, live: &Value, dropped: &[FieldPath]) -> Vec<Remainder> {
     let remainder = |change: &Change, reason: Reason| Remainder {
         path: change.field_path().clone(),
         reason,
         change: Some(change.clone()),
     };
-    // Both have succeeded on this input, or were not needed.
-    let by_apply = wish.comparer.compare(&wish.desired, live, &wish.manager);
-    let by_create = wish.comparer.equivalent(&wish.desired, live);
-    let overruled = by_apply.iter().flat_map(|diff| diff.changes());
+    // Both comparisons have succeeded on this input, or were not needed.
+    let by_apply = call.compare(live).unwrap_or_default();
+    let unsent = if applied.is_backing_off { Reason::Fight } else { Reason::Overruled };
     let mut found: Vec<Remainder> =
-        overruled.clone().map(|change| remainder(change, Reason::Overruled)).collect();
-    let knows_owners = live["metadata"]["managedFields"].get(0).is_some();
-    for change in by_create.iter().flat_map(|diff| diff.changes()).filter(|_| knows_owners) {
-        if !overruled.clone().any(|known| known.field_path().overlaps(change.field_path())) {
-            found.extend(reason(wish, change, dropped).map(|reason| remainder(change, reason)));
+        by_apply.changes().iter().map(|it| remainder(it, unsent.clone())).collect();
+    let is_new =
+        |found: &[Remainder], path: &FieldPath| !found.iter().any(|it| it.path.overlaps(path));
+
+    let live = live.to_json();
+    if !live["metadata"]["managedFields"][0].is_null() {
+        let by_replace = call.comparer.equivalent(&call.desired, &live).unwrap_or_default();
+        let changes = by_replace.changes().iter().filter(|it| is_new(&found, it.field_path()));
+        let more: Vec<Remainder> = changes
+            .filter_map(|it| Some(remainder(it, reason(call, it, &applied.dropped)?)))
+            .collect();
+        found.extend(more);
+    }
+    // The server showed these when the object was updated. One whose value has changed since is over.
+    let kept = applied.kept.iter().filter(|(path, value)| call.hash(path.get(&live)) == *value);
+    for path in kept.map(|(path, _)| path.clone()).chain(siblings::kept_for_good(
+        &call.target,
+        &call.desired,
+        &live,
+    )) {
+        let reason =
+            if path.get(&call.desired).is_some() { Reason::Overruled } else { Reason::Unowned };
+        if is_new(&found, &path) {
+            found.push(Remainder { path, reason, change: None });
         }
     }
-    let kept = siblings::kept_for_good(&wish.target, &wish.desired, live);
-    found.extend(kept.map(|path| Remainder { path, reason: Reason::Unowned, change: None }));
     found
 }
 
 /// Why a replace would make this change and an apply does not, unless that is as it should be.
-fn reason(wish: &Wish, change: &Change, dropped: &[FieldPath]) -> Option<Reason> {
+fn reason(call: &Call, change: &Change, dropped: &[FieldPath]) -> Option<Reason> {
     let path = change.field_path();
     let was_dropped = dropped.iter().any(|dropped| dropped.overlaps(path));
-    let other = change.owners().find(|owner| *owner != &*wish.manager);
+    let other = change.owners().find(|owner| *owner != call.manager());
     match (change.kind(), other, change.owner()) {
         (ChangeKind::Added | ChangeKind::Reordered, ..) => None,
         (_, Some(manager), _) => was_dropped.then(|| Reason::Shared { manager: manager.into() }),
@@ -104,7 +63,8 @@ fn reason(wish: &Wish, change: &Change, dropped: &[FieldPath]) -> Option<Reason>
         (kind, None, None) => {
             let is_stale = kind == ChangeKind::Changed
                 || was_dropped
-                || siblings::is_content(&wish.target, path);
+                || change.live().is_some_and(|it| it.as_array().is_some_and(Vec::is_empty))
+                || siblings::is_content(&call.target, path);
             is_stale.then_some(Reason::Unowned)
         }
     }

@@ -11,11 +11,8 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{wish::Settings, *};
-use crate::{
-    Cause, Conflicts, Recreate, Target,
-    model::{object, owner::Owner},
-};
+use super::*;
+use crate::model::{Cause, Conflicts, Observation, Recreate, Target, object, owner::Owner};
 
 #[derive(Clone)]
 enum Reply {
@@ -73,24 +70,26 @@ impl Bench {
             hasher: self.hasher.clone(),
             home_namespace: "n".into(),
             stamps: false,
-            knowledge: None,
+            schema_edition: None,
+            longest_pause: Duration::ZERO,
         };
-        let wish =
-            Wish::new(settings, target, Ok(desired(value)), options).map_err(|it| it.1).unwrap();
         let parse = object::parse::<DynamicObject>;
-        let mut facts = Facts::new(cached.map(|cached| parse(&cached).unwrap()), parse, self.now);
+        let mut call = Call::new(target, Goal::Apply, options, settings, parse);
+        call.set_desired(desired(value)).unwrap();
+        let start = cached.map_or(Start::Unknown, |cached| Start::Cached(parse(&cached).unwrap()));
+        let (call, memory) = (&call, &mut self.memory);
+        let state = &mut begin(call, start, memory, &Default::default(), self.now);
         let mut script = script.iter().cloned();
         let result = loop {
-            let request = match next(&wish, &facts, &self.memory) {
-                Next::Send(request) => request,
-                Next::Done(done) => break Ok(done),
-                Next::Fail(error) => break Err(error),
+            let request = match next(call, state, memory) {
+                Next::Send(request) | Next::Assume(request, _) => request,
+                Next::End(result) => break result,
             };
             let Some((expected, reply)) = script.next() else {
                 return format!("unexpected {}", name(&request));
             };
             assert_eq!(name(&request), expected);
-            before_sending(&wish, &mut facts, &mut self.memory, &request);
+            let displaced = before_sending(call, state, memory, &request);
             let was_resent = matches!(reply, Resent(_));
             let result = match reply {
                 Object(object) => Ok(object),
@@ -99,25 +98,25 @@ impl Bench {
                 }
             };
             if let Err(error) =
-                learn(&wish, &mut facts, &mut self.memory, request, Answer { result, was_resent })
+                learn(call, state, memory, (request, displaced), Answer { result, was_resent })
             {
-                break after_failure(&wish, &facts, error);
+                break after_failure(call, state, error);
             }
         };
         assert_eq!(script.next().map(|(unsent, _)| unsent), None);
-        let blame = |change: &crate::Observation| match &change.cause {
+        let blame = |change: &Observation| match &change.cause {
             Some(Cause::Outside { manager }) => {
                 format!(" after {}", manager.as_deref().unwrap_or("someone"))
             }
             _ => " for us".into(),
         };
-        let causes: String = facts.changes.iter().map(blame).collect();
-        match result {
-            Ok(done) => {
-                let again = conclude(&wish, &mut self.memory, &done, self.now)
-                    .map_or("", |_| ", call again");
-                format!("{}{causes}{again}", facts.outcome(&done).word())
+        let causes: String = state.journal.changes.iter().map(blame).collect();
+        match result.map(|done| finish(call, state, memory, done, self.now)) {
+            Ok(Finished::Applied { applied, .. }) => {
+                let again = applied.call_again_in.map_or("", |_| ", call again");
+                format!("{}{causes}{again}", applied.outcome.word())
             }
+            Ok(_) => unreachable!("the goal is to apply"),
             Err(error) => format!("{error}{causes}"),
         }
     }
@@ -126,18 +125,19 @@ impl Bench {
 fn name(request: &Request) -> &'static str {
     match request {
         Request::Read { .. } => "read",
-        Request::Create(_) => "create",
-        Request::Apply { .. } => "apply",
-        Request::EditManagers(_) => "edit managers",
-        Request::Delete { .. } => "delete",
-        Request::Ask(Question::TryApply { .. }) => "try apply",
-        Request::Ask(Question::TryPatch(_)) => "try patch",
-        Request::Ask(Question::TryCreate(body)) if body["metadata"]["name"] == "m" => "try create",
-        Request::Ask(Question::TryCreate(_)) => "try another name",
-        Request::Ask(Question::Get(_)) => "get other",
-        Request::Ask(Question::Put(..) | Question::Remove(_) | Question::Merge { .. }) => {
-            "write other"
+        Request::Write(Write::Create(_)) => "create",
+        Request::Write(Write::Apply(_)) => "apply",
+        Request::Write(Write::Replace(_)) => "replace",
+        Request::Write(Write::EditManagers { .. }) => "edit managers",
+        Request::Write(Write::Delete { .. }) => "delete",
+        Request::Write(_) => "write other",
+        Request::Ask(Question::DryRunApply { .. }) => "try apply",
+        Request::Ask(Question::DryRunReplace(_) | Question::DryRunGrowth { .. }) => "try patch",
+        Request::Ask(Question::DryRunCreate(body)) if body["metadata"]["name"] == "m" => {
+            "try create"
         }
+        Request::Ask(Question::DryRunCreate(_)) => "try another name",
+        Request::Ask(Question::Get(_)) => "get other",
         Request::Ask(Question::List(_) | Question::ListMetadata(_)) => "list",
     }
 }
@@ -197,7 +197,7 @@ fn invalid(field: &str, message: &str) -> Reply {
 }
 
 fn missing() -> Reply {
-    Refusal(status(404, "NotFound", "not found"))
+    Refusal(with(status(404, "NotFound", "not found"), json!({"details": {"name": "m"}})))
 }
 
 fn stale() -> Value {
@@ -257,7 +257,8 @@ fn an_object_is_written_only_if_its_controller_and_our_owner_allow_it() {
 fn a_delete_is_sent_only_after_every_guard_has_passed() {
     let plain = || recreating(Recreate::new(Background));
     let refused = |live: Value| {
-        vec![("read", Object(live)), ("apply", invalid("data", "field is immutable"))]
+        let immutable = invalid("data", "field is immutable");
+        vec![("read", Object(live)), ("apply", immutable.clone()), ("try patch", immutable)]
     };
     let changed = |live: Value, rest: &[(&'static str, Reply)]| {
         [&refused(live)[..], &[("try another name", Object(desired("2")))], rest].concat()

@@ -2,89 +2,166 @@
 
 use std::collections::HashSet;
 
-use becalm_eq::{Change, Diff, FieldPath};
-use kube::core::ObjectMeta;
+use becalm_eq::{Change, Diff, FieldPath, compare_quantities};
+use kube::core::{ObjectMeta, Status};
 use serde_json::Value;
 
+use super::{Call, Goal, Question, State, Write, cause, state::Live};
 use crate::{
-    Observation, Outcome,
-    memory::unconfirmed::{Unconfirmed, Write},
-    model::field_set,
-    plan::{Wish, cause, facts::Live},
+    formats::replacing_manager,
+    kinds::claims,
+    memory::{
+        Memory,
+        unconfirmed::{Sent, Unconfirmed},
+    },
+    model::{Cause, Observation, Outcome, field_set, object::items, refusal},
 };
 
 #[allow(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
 pub(super) enum Fate {
     /// With what the observers are to hear, if it changed any content.
     Landed(Option<Observation>),
-    /// The object is still as the write expects it, so it may yet land.
+    /// The write may yet land, or this answer does not tell.
     Open,
     Lost,
+}
+
+/// Whether observers hear of such a write. The others are our own bookkeeping.
+pub(super) fn is_noted(write: &Write) -> bool {
+    use Write::{Apply, Create, Delete, GrowClaim, Replace};
+    matches!(write, Create(_) | Apply(_) | Replace(_) | Delete { .. } | GrowClaim { .. })
+}
+
+/// What to remember of a write that is about to be sent.
+pub(super) fn note(
+    call: &Call,
+    state: &State,
+    memory: &Memory,
+    write: &Write,
+) -> Option<Unconfirmed> {
+    let (write, cause) = match (write, &state.live) {
+        (Write::Create(_), _) => (Sent::Create, cause::of_absence(call, memory)),
+        (Write::Apply(_) | Write::Replace(_), Some(live)) => {
+            let (before, metadata) = (state.with_first_managers(live), live.metadata().clone());
+            let cause = cause::of_update(call, state, memory, live);
+            (Sent::Update { before, metadata, predicted: live.diff.clone() }, cause)
+        }
+        (Write::Delete { fields, .. }, Some(live)) => {
+            let is_recreate = !fields.is_empty() && !matches!(call.goal, Goal::Delete(_));
+            let cause = if is_recreate {
+                cause::of_change(call, state, memory, live, &live.diff)
+            } else {
+                Cause::Ours
+            };
+            (Sent::Delete { metadata: live.metadata().clone(), fields: fields.clone() }, cause)
+        }
+        (Write::GrowClaim { claim, patch, before }, _) => {
+            let (claim, size) = (Clone::clone(&**claim), claims::size(patch).clone());
+            (Sent::Growth { claim, before: before.clone(), size }, Cause::Ours)
+        }
+        _ => return None,
+    };
+    Some(Unconfirmed { write, cause, digest: call.digest })
 }
 
 impl Unconfirmed {
     /// Whether this is the version that the write was bound to.
     pub(super) fn is_still_to_land_on(&self, live: &ObjectMeta) -> bool {
         match &self.write {
-            Write::Create => false,
-            Write::Apply { metadata, .. } | Write::Delete { metadata, .. } => {
+            Sent::Create | Sent::Growth { .. } => false,
+            Sent::Update { metadata, .. } | Sent::Delete { metadata, .. } => {
                 (&metadata.uid, &metadata.resource_version) == (&live.uid, &live.resource_version)
             }
         }
     }
 
-    pub(super) fn fate(&self, wish: &Wish, live: Option<&Live>) -> Fate {
-        let observation = |outcome, uid: &Option<String>| {
-            wish.observation(outcome, Some(self.cause.clone()), uid.clone())
+    /// What a read of the call's own object shows.
+    pub(super) fn fate(&self, call: &Call, live: Option<&Live>) -> Fate {
+        let heard = |outcome: Outcome, object: &ObjectMeta| {
+            Observation::new(&call.target, outcome, Some(self.cause.clone()), object.uid.clone())
         };
         let same = |before: &ObjectMeta| live.filter(|live| live.metadata().uid == before.uid);
-        match (&self.write, live) {
+        match &self.write {
+            Sent::Growth { .. } => Fate::Open,
+            Sent::Create => match live {
+                None => Fate::Open,
+                Some(live) if field_set::is_only_others(live.metadata(), call.manager()) => {
+                    Fate::Lost
+                }
+                Some(live) => Fate::Landed(Some(heard(Outcome::Created, live.metadata()))),
+            },
             // A delete leaves no trace of who made it, so one that has not landed by now is given up.
-            (Write::Apply { .. }, Some(live)) if self.is_still_to_land_on(live.metadata()) => {
-                Fate::Open
-            }
-            (Write::Create, None) => Fate::Open,
-            (Write::Create, Some(live))
-                if field_set::is_only_others(live.metadata(), &wish.manager) =>
+            Sent::Delete { metadata, .. }
+                if same(metadata).is_some_and(|it| !it.is_terminating()) =>
             {
                 Fate::Lost
             }
-            (Write::Create, Some(live)) => {
-                Fate::Landed(Some(observation(Outcome::Created, &live.metadata().uid)))
+            Sent::Delete { metadata, fields } => {
+                let outcome = if fields.is_empty() { Outcome::Deleted } else { Outcome::Replacing };
+                Fate::Landed(Some(Observation {
+                    replaced_for: fields.clone(),
+                    ..heard(outcome, metadata)
+                }))
             }
-            (Write::Delete { metadata, fields }, _) => match same(metadata) {
-                Some(live) if live.metadata().deletion_timestamp.is_none() => Fate::Lost,
-                _ => {
-                    let deleted = observation(Outcome::Replacing, &metadata.uid);
-                    Fate::Landed(Some(Observation { replaced_for: fields.clone(), ..deleted }))
-                }
-            },
-            (Write::Apply { before, metadata, predicted }, _) => match same(metadata) {
-                Some(live) if shows_our_apply(wish, before, metadata, predicted, live) => {
-                    let effect = cause::effect(wish, before, &live.raw, predicted, false);
-                    Fate::Landed(
-                        effect.map(|diff| observation(Outcome::Updated(diff), &metadata.uid)),
-                    )
+            Sent::Update { before, metadata, predicted } => match same(metadata) {
+                Some(live) if self.is_still_to_land_on(live.metadata()) => Fate::Open,
+                Some(live) if shows_our_update(call, before, metadata, predicted, live) => {
+                    let effect = cause::effect(call, before, &live.raw, predicted, false);
+                    Fate::Landed(effect.map(|diff| heard(Outcome::Updated(diff), metadata)))
                 }
                 _ => Fate::Lost,
             },
         }
     }
+
+    /// What the answer to a question shows, if that was a list of the claims.
+    pub(super) fn fate_of_growth(
+        &self,
+        call: &Call,
+        question: &Question,
+        answer: &Result<Value, Box<Status>>,
+    ) -> Fate {
+        let Sent::Growth { claim, .. } = &self.write else { return Fate::Open };
+        match answer {
+            _ if *question != Question::List(claim.collection()) => Fate::Open,
+            Ok(list) => {
+                let now = items(&list["items"]).find(|it| it["metadata"]["name"] == claim.name());
+                now.and_then(|now| self.growth(call, now))
+                    .map_or(Fate::Lost, |it| Fate::Landed(Some(it)))
+            }
+            Err(status) if refusal::rules_out_a_write(status) => Fate::Lost,
+            Err(_) => Fate::Open,
+        }
+    }
+
+    /// What the observers are to hear, if the claim now asks for the size that was sent.
+    pub(super) fn growth(&self, call: &Call, now: &Value) -> Option<Observation> {
+        let Sent::Growth { claim, before, size } = &self.write else { return None };
+        compare_quantities(claims::size(now), size).filter(|order| order.is_eq())?;
+        let sized = |size: &Value| serde_json::json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "spec": claims::spec_with(size)});
+        let diff =
+            call.settings.comparer.equivalent(&sized(size), &sized(claims::size(before))).ok()?;
+        let uid = now["metadata"]["uid"].as_str().map(Into::into);
+        Some(Observation {
+            is_claim: true,
+            ..Observation::new(claim, Outcome::Updated(diff), Some(Cause::Ours), uid)
+        })
+    }
 }
 
-/// Others can take fields from us, but only an apply of ours adds one, changes one that stays ours, or
+/// Others can take fields from us, but only a write of ours adds one, changes one that stays ours, or
 /// renews the time of our entry.
-fn shows_our_apply(
-    wish: &Wish,
+fn shows_our_update(
+    call: &Call,
     before: &Value,
     metadata: &ObjectMeta,
     predicted: &Diff,
     live: &Live,
 ) -> bool {
-    let time = |metadata| field_set::our_entry(metadata, &wish.manager).map(|entry| &entry.time);
+    let time = |metadata| field_set::our_entry(metadata, call.manager()).map(|entry| &entry.time);
     let old: HashSet<FieldPath> =
-        field_set::claimed_paths(metadata, &wish.manager).into_iter().collect();
-    let new = field_set::claimed_paths(live.metadata(), &wish.manager);
+        field_set::applied_paths(metadata, call.manager()).into_iter().collect();
+    let new = field_set::applied_paths(live.metadata(), call.manager());
     let has_happened = |change: &Change| {
         let path = change.field_path();
         match path.get(&live.raw) {
@@ -93,7 +170,9 @@ fn shows_our_apply(
             None => change.wanted().is_none(),
         }
     };
+    let replacing = replacing_manager(call.manager());
     time(live.metadata()).is_some_and(|now| Some(now) != time(metadata))
         || new.iter().any(|path| !old.contains(path))
         || predicted.changes().iter().any(has_happened)
+        || field_set::entries(live.metadata()).any(|entry| field_set::is_by(entry, &replacing))
 }

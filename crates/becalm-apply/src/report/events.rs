@@ -13,7 +13,7 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, api::PostParams, core::ObjectMeta};
 
-use crate::{Cause, Observation, Outcome, model::owner::Owner};
+use crate::model::{Cause, Observation, Outcome, owner::Owner};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const NOTE_BYTES: usize = 1024;
@@ -47,7 +47,7 @@ impl Events {
                 name: Some(format!("{}.{:016x}", label(target.name()), fastrand::u64(..))),
                 ..Default::default()
             },
-            action: Some("Apply".into()),
+            action: Some(if reason == "Deleted" { "Delete" } else { "Apply" }.into()),
             event_time: Some(MicroTime(Timestamp::now())),
             note: Some(note),
             reason: Some(reason.into()),
@@ -96,6 +96,9 @@ fn reference(owner: &Owner) -> Option<ObjectReference> {
 fn describe(observation: &Observation, cause: &Cause) -> (&'static str, String) {
     let fields = observation.fields();
     let (reason, action) = match (observation.outcome(), cause) {
+        (Outcome::Deleted, _) => {
+            return ("Deleted", "Deleted, since it is no longer wanted".into());
+        }
         (Outcome::Created, Cause::Ours) if fields.is_empty() => {
             return ("Created", "Created".into());
         }

@@ -8,7 +8,8 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{Cause, Error, Observation, Observer, Target};
+use super::Observer;
+use crate::model::{Cause, Error, Observation, Target};
 
 const OUTCOMES: [&str; 5] = ["created", "failed", "replacing", "unchanged", "updated"];
 /// As many as the applier remembers.
@@ -21,7 +22,7 @@ type Labels = Vec<(&'static str, String)>;
 /// | Counter | Labels | Counts |
 /// |---|---|---|
 /// | `becalm_out_of_band_modifications_total` | `component_name="priorityclass/NAME"`, and `component_namespace` if there is one | outside changes that were repaired, deletions included |
-/// | `becalm_applies_total` | `outcome`: created, unchanged, updated, replacing or failed | calls |
+/// | `becalm_applies_total` | `outcome`: created, unchanged, updated, replacing, failed or deleted | calls, and grown claims |
 ///
 /// An object's series exists, at 0, from its first apply, even one that fails. It stays until the
 /// object is [forgotten](crate::Applier::forget).
@@ -88,6 +89,10 @@ impl Metrics {
         counters.repairs.get_or_create(&labels).inc_by(is_repair.into());
     }
 
+    fn count_outcome(&self, observation: &Observation) {
+        self.counters().outcomes.get_or_create(&[("outcome", observation.outcome.word())]).inc();
+    }
+
     fn counters(&self) -> MutexGuard<'_, Counters> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -101,8 +106,16 @@ fn labels(target: &Target) -> Labels {
 
 impl Observer for Metrics {
     fn applied(&self, observation: &Observation) {
+        // Nothing would ever forget the series of a claim, which we do not apply.
+        if observation.is_claim {
+            return self.count_outcome(observation);
+        }
         let is_repair = matches!(observation.cause(), Some(Cause::Outside { .. }));
         self.count(observation.target(), observation.outcome().word(), is_repair);
+    }
+
+    fn deleted(&self, observation: &Observation) {
+        self.count_outcome(observation);
     }
 
     fn failed(&self, target: &Target, _: &Error) {

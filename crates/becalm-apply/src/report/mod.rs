@@ -6,34 +6,63 @@ pub(crate) mod events;
 pub(crate) mod metrics;
 pub(crate) mod observer;
 
-use std::time::Instant;
+use std::sync::Arc;
 
-use crate::{Applier, Cause, Observation, memory::Memory, plan::Wish};
+use kube::Client;
+use observer::Observer;
 
-/// Tells the observers and the log. It does not wait, so it also serves a call that is being dropped.
-pub(crate) fn announce(
-    applier: &Applier,
-    wish: &Wish,
-    memory: &mut Memory,
-    observation: &Observation,
-) {
-    applier.observers.iter().for_each(|observer| observer.applied(observation));
-    let Some(cause) = &observation.cause else { return };
-    tracing::debug!(?cause, "{} {}", wish.target, observation.outcome);
-    let generation = wish.options.owner.as_ref().and_then(|owner| owner.generation).unwrap_or(0);
-    let is_rewrite = *cause != Cause::Ours || !observation.fields().is_empty();
-    if is_rewrite && memory.history_mut().streak.extend(cause, generation, Instant::now()) {
-        tracing::warn!("{}", crate::memory::streak::explain(observation, cause));
-    }
+use crate::{
+    model::{Error, Outcome, Target},
+    plan::{Call, Finished, Goal, Report},
+};
+
+#[derive(Clone, Default)]
+pub(crate) struct Listeners {
+    pub(crate) observers: Vec<Arc<dyn Observer>>,
+    #[cfg(feature = "events")]
+    pub(crate) events: Option<Arc<events::Events>>,
 }
 
-/// Publishes an Event for each change, if the applier is to.
-#[cfg_attr(not(feature = "events"), allow(unused_variables))]
-pub(crate) async fn publish(applier: &Applier, wish: &Wish, observations: &[Observation]) {
-    #[cfg(feature = "events")]
-    if let Some(events) = &applier.events {
-        for observation in observations {
-            events.publish(&applier.client, observation, wish.options.owner.as_ref()).await;
+impl Listeners {
+    /// Tells the observers and the log. It does not wait, so it also serves a call that is being dropped.
+    pub(crate) fn announce(&self, call: &Call, report: &Report) {
+        for observation in &report.observations {
+            for observer in &self.observers {
+                match observation.outcome {
+                    Outcome::Deleted => observer.deleted(observation),
+                    _ => observer.applied(observation),
+                }
+            }
+            if let Some(cause) = &observation.cause {
+                tracing::debug!(?cause, "{} {}", observation.target, observation.outcome);
+            }
         }
+        if let Some(fight) = &report.warning {
+            tracing::warn!("{} keeps being rewritten: {fight}", call.target);
+        }
+    }
+
+    /// Publishes an Event for each change, if the applier is to.
+    #[cfg_attr(not(feature = "events"), allow(unused_variables))]
+    pub(crate) async fn publish(&self, client: &Client, call: &Call, report: &Report) {
+        #[cfg(feature = "events")]
+        if let Some(events) = &self.events {
+            for observation in &report.observations {
+                events.publish(client, observation, call.owner_or_parent()).await;
+            }
+        }
+    }
+
+    /// Tells the observers of an apply that has failed.
+    pub(crate) fn tell_of_result(&self, call: &Call, result: &Result<Finished, Error>) {
+        if let (Goal::Apply, Err(error)) = (&call.goal, result)
+            && !(call.options.skips_if_not_served && error.is_kind_not_served())
+        {
+            self.observers.iter().for_each(|observer| observer.failed(&call.target, error));
+        }
+    }
+
+    pub(crate) fn tell_forgotten(&self, target: &Target) {
+        self.observers.iter().for_each(|observer| observer.forgotten(target));
     }
 }

@@ -1,4 +1,7 @@
 //! Keeps a comparer for each API version in step with the server's version and schemas.
+//!
+//! Each document is fetched by a task of its own, so no call holds another up, and a call that is
+//! dropped loses nothing. A call waits for such a task only briefly, unless it knows no schema at all.
 
 use std::{
     collections::HashMap,
@@ -10,44 +13,54 @@ use std::{
 };
 
 use becalm_eq::{Comparer, Kubernetes};
-use kube::{Client, core::request::Error::BuildRequest};
+use kube::{Client, core::ApiResource};
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::watch,
+    task::spawn_blocking,
+    time::{Instant, timeout, timeout_at},
+};
 
 use super::wire;
-use crate::{Target, kinds};
+use crate::{kinds, model::Target};
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(30);
 /// A new CRD takes a moment to be published.
-const BETWEEN_LOOKS_FOR_A_NEW_GROUP: Duration = Duration::from_secs(5);
+const BETWEEN_LOOKS_FOR_A_NEW_KIND: Duration = Duration::from_secs(5);
 /// The schemas of an aggregated API come from a server that may be down.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A server that is well answers within this time, and the call then goes by the news.
+const BRIEF_WAIT: Duration = Duration::from_millis(750);
 
 #[derive(Default)]
 pub(crate) struct Discovery {
-    index: tokio::sync::Mutex<Index>,
-    /// By API version. Each has its own lock, so that a slow one holds up no other.
-    groups: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Group>>>>,
-    has_warned: AtomicBool,
-}
-
-#[derive(Default)]
-struct Index {
-    read_at: Option<Instant>,
-    kubernetes: Option<Kubernetes>,
-    /// For each path, a URL that holds the hash of its document.
-    documents: Value,
+    version: Source<Kubernetes>,
+    /// For each API version, a URL that holds the hash of its document.
+    index: Source<Arc<Value>>,
+    groups: Mutex<HashMap<String, Source<Learned>>>,
+    has_warned: Arc<AtomicBool>,
 }
 
 /// The server's version, and the URL of a document if one is needed.
 type Edition = (Option<Kubernetes>, Option<String>);
 
-#[derive(Default)]
-struct Group {
-    learned: Option<(Edition, Comparer)>,
-    /// How often that has been replaced.
+#[derive(Clone)]
+struct Learned {
+    edition: Edition,
+    comparer: Comparer,
+    /// How often this has been replaced.
     count: u64,
-    failed_at: Option<Instant>,
+}
+
+/// The last value that was fetched, and the fetch that is under way.
+#[derive(Clone)]
+struct Source<T>(watch::Sender<Fetched<T>>);
+
+struct Fetched<T> {
+    value: Option<T>,
+    started: Option<Instant>,
+    is_running: bool,
+    has_failed: bool,
 }
 
 impl Discovery {
@@ -57,84 +70,165 @@ impl Discovery {
         client: &Client,
         base: &Comparer,
         target: &Target,
+        is_cached: bool,
     ) -> (Comparer, u64) {
-        let edition = self.edition(client, target).await;
+        let resource = &target.resource;
         let group = {
             let mut groups = self.groups.lock().unwrap_or_else(PoisonError::into_inner);
-            groups.entry(target.resource.api_version.clone()).or_default().clone()
+            groups.entry(resource.api_version.clone()).or_default().clone()
         };
-        let mut group = group.lock().await;
-        let mut plain = base.clone();
-        if let Some(kubernetes) = edition.0.clone().filter(|_| !group.has(&edition)) {
-            plain = plain.kubernetes(kubernetes);
+        let known = group.value();
+        let (interval, patience) = pace(known.as_ref(), base, resource, is_cached);
+
+        let version = async |client: Client| kubernetes(&fetch(&client, "/version", Ok).await?);
+        self.version.refresh(BETWEEN_LOOKS, &self.has_warned, || version(client.clone()));
+        let index =
+            async |client: Client| fetch(&client, "/openapi/v3", |it| Ok(Arc::new(it))).await;
+        self.index.refresh(interval, &self.has_warned, || index(client.clone()));
+        self.version.wait(patience).await;
+        if needs_a_document(self.version.value().as_ref(), target) {
+            self.index.wait(patience).await;
         }
-        if !group.has(&edition)
-            && group.failed_at.is_none_or(|at| at.elapsed() > BETWEEN_LOOKS_FOR_A_NEW_GROUP)
-        {
-            let learned = match &edition.1 {
-                Some(url) => get(client, target, url)
-                    .await
-                    .and_then(|it| plain.clone().openapi(&it).map_err(|error| error.to_string())),
-                None => Ok(plain.clone()),
+
+        let edition = edition(self.version.value(), self.index.value().as_deref(), target);
+        if known.as_ref().is_none_or(|known| known.edition != edition) {
+            let interval = if group.0.borrow().has_failed {
+                BETWEEN_LOOKS_FOR_A_NEW_KIND
+            } else {
+                Duration::ZERO
             };
-            match learned {
-                Ok(comparer) => {
-                    (group.learned, group.count) = (Some((edition, comparer)), group.count + 1)
-                }
-                Err(problem) => {
-                    self.warn(&problem);
-                    group.failed_at = Some(Instant::now());
-                }
-            }
+            let count = known.map_or(1, |known| known.count + 1);
+            group.refresh(interval, &self.has_warned, || {
+                learn(client.clone(), base.clone(), edition.clone(), count)
+            });
+            group.wait(patience).await;
         }
-        (group.learned.as_ref().map_or(plain, |(_, comparer)| comparer.clone()), group.count)
-    }
-
-    async fn edition(&self, client: &Client, target: &Target) -> Edition {
-        let resource = &target.resource;
-        let path = format!(
-            "{}/{}",
-            if resource.group.is_empty() { "api" } else { "apis" },
-            resource.api_version
-        );
-        let mut index = self.index.lock().await;
-        let is_new = index.documents.is_object() && index.documents[&path].is_null();
-        let pause = if is_new { BETWEEN_LOOKS_FOR_A_NEW_GROUP } else { BETWEEN_LOOKS };
-        if index.read_at.is_none_or(|at| at.elapsed() > pause) {
-            match get(client, target, "/version").await.and_then(|version| kubernetes(&version)) {
-                Ok(kubernetes) => index.kubernetes = Some(kubernetes),
-                Err(problem) => self.warn(&problem),
-            }
-            match get(client, target, "/openapi/v3").await {
-                Ok(mut found) => {
-                    index.documents = found.get_mut("paths").map(Value::take).unwrap_or_default()
-                }
-                Err(problem) => self.warn(&problem),
-            }
-            index.read_at = Some(Instant::now());
-        }
-        // On the version that the tables follow, a stable group's document has nothing to add.
-        let is_in_tables = index.kubernetes == Some(Kubernetes::default())
-            && kinds::is_in_a_stable_core_group(target);
-        let url = index.documents[&path]["serverRelativeURL"].as_str();
-        (
-            index.kubernetes.clone(),
-            url.filter(|url| url.starts_with("/openapi/") && !is_in_tables).map(Into::into),
+        group.value().map_or_else(
+            || (with_version(base.clone(), edition.0), 0),
+            |it| (it.comparer, it.count),
         )
-    }
-
-    fn warn(&self, problem: &str) {
-        if !self.has_warned.swap(true, Ordering::Relaxed) {
-            tracing::warn!(
-                "cannot learn from the server, so comparing by what is known: {problem}"
-            );
-        }
     }
 }
 
-impl Group {
-    fn has(&self, edition: &Edition) -> bool {
-        self.learned.as_ref().is_some_and(|(known, _)| known == edition)
+/// How old the index may be, and how long after its start a fetch is waited for.
+fn pace(
+    known: Option<&Learned>,
+    base: &Comparer,
+    resource: &ApiResource,
+    is_cached: bool,
+) -> (Duration, Duration) {
+    let comparer = known.map_or(base, |known| &known.comparer);
+    if !comparer.has_schema(&resource.api_version, &resource.kind) {
+        (BETWEEN_LOOKS_FOR_A_NEW_KIND, TIMEOUT)
+    } else if is_cached && known.is_some() {
+        (BETWEEN_LOOKS, Duration::ZERO)
+    } else {
+        (BETWEEN_LOOKS, BRIEF_WAIT)
+    }
+}
+
+/// On the version that the tables follow, a stable group's document has nothing to add.
+fn needs_a_document(kubernetes: Option<&Kubernetes>, target: &Target) -> bool {
+    !kinds::is_in_a_stable_core_group(target) || kubernetes != Some(&Kubernetes::default())
+}
+
+fn edition(kubernetes: Option<Kubernetes>, index: Option<&Value>, target: &Target) -> Edition {
+    let url = index.filter(|_| needs_a_document(kubernetes.as_ref(), target)).and_then(|index| {
+        let root = if target.group().is_empty() { "api" } else { "apis" };
+        index["paths"][format!("{root}/{}", target.resource.api_version)]["serverRelativeURL"]
+            .as_str()
+    });
+    (kubernetes, url.filter(|url| url.starts_with("/openapi/")).map(Into::into))
+}
+
+fn with_version(comparer: Comparer, kubernetes: Option<Kubernetes>) -> Comparer {
+    kubernetes.into_iter().fold(comparer, Comparer::kubernetes)
+}
+
+async fn learn(
+    client: Client,
+    base: Comparer,
+    edition: Edition,
+    count: u64,
+) -> Result<Learned, String> {
+    let mut comparer = with_version(base, edition.0.clone());
+    // A hash that is out of date is answered with a redirect, which kube does not follow.
+    if let Some(path) = edition.1.as_ref().and_then(|url| url.split('?').next()) {
+        let add =
+            move |document: Value| comparer.openapi(&document).map_err(|error| error.to_string());
+        comparer = fetch(&client, path, add).await?;
+    }
+    Ok(Learned { edition, comparer, count })
+}
+
+impl<T> Default for Source<T> {
+    fn default() -> Self {
+        Self(watch::Sender::new(Fetched {
+            value: None,
+            started: None,
+            is_running: false,
+            has_failed: false,
+        }))
+    }
+}
+
+impl<T: Clone + Send + Sync + 'static> Source<T> {
+    fn value(&self) -> Option<T> {
+        self.0.borrow().value.clone()
+    }
+
+    /// Starts a fetch, unless one runs or the last began less than `interval` ago.
+    fn refresh<F>(
+        &self,
+        interval: Duration,
+        has_warned: &Arc<AtomicBool>,
+        fetch: impl FnOnce() -> F,
+    ) where
+        F: Future<Output = Result<T, String>> + Send + 'static,
+    {
+        let has_started = self.0.send_if_modified(|it| {
+            // A task dies with its runtime, and then never says that it has ended.
+            let interval = if it.is_running { TIMEOUT * 2 } else { interval };
+            let is_due = it.started.is_none_or(|started| started.elapsed() >= interval);
+            if is_due {
+                it.started = Some(Instant::now());
+                it.is_running = true;
+            }
+            is_due
+        });
+        if !has_started {
+            return;
+        }
+        let (source, has_warned, fetch) = (self.0.clone(), has_warned.clone(), fetch());
+        tokio::spawn(async move {
+            let result = fetch.await;
+            if let Err(problem) = &result
+                && !has_warned.swap(true, Ordering::Relaxed)
+            {
+                tracing::warn!(
+                    "cannot learn from the server, so comparing by what is known: {problem}"
+                );
+            }
+            source.send_modify(|it| {
+                it.is_running = false;
+                it.has_failed = result.is_err();
+                it.value = result.ok().or(it.value.take());
+            });
+        });
+    }
+
+    /// Waits for the fetch that is under way, unless the one before it has failed.
+    async fn wait(&self, patience: Duration) {
+        let deadline = {
+            let fetched = self.0.borrow();
+            fetched
+                .started
+                .filter(|_| fetched.is_running && !fetched.has_failed)
+                .map(|it| it + patience)
+        };
+        if let Some(deadline) = deadline.filter(|it| *it > Instant::now()) {
+            drop(timeout_at(deadline, self.0.subscribe().wait_for(|it| !it.is_running)).await);
+        }
     }
 }
 
@@ -148,10 +242,20 @@ fn kubernetes(version: &Value) -> Result<Kubernetes, String> {
         .map_err(|error| error.to_string())
 }
 
-async fn get(client: &Client, target: &Target, url: &str) -> Result<Value, String> {
-    let request = http::Request::get(url).header("accept", "application/json").body(Vec::new());
-    match timeout(PATIENCE, wire::exchange(client, target, request.map_err(BuildRequest))).await {
-        Ok(answer) => answer.result.map_err(|error| format!("{url}: {error}")),
-        Err(_) => Err(format!("{url}: no answer in {PATIENCE:?}")),
-    }
+/// A schema can have megabytes, so it is parsed and `read` on a thread that may block.
+async fn fetch<T: Send + 'static>(
+    client: &Client,
+    url: &str,
+    read: impl FnOnce(Value) -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    let result = async {
+        let bytes = timeout(TIMEOUT, wire::get(client, url))
+            .await
+            .map_err(|_| format!("no answer in {TIMEOUT:?}"))?;
+        let bytes = bytes.map_err(|error| error.to_string())?;
+        let parse =
+            move || read(serde_json::from_slice(&bytes).map_err(|error| error.to_string())?);
+        spawn_blocking(parse).await.map_err(|error| error.to_string())?
+    };
+    result.await.map_err(|problem| format!("{url}: {problem}"))
 }

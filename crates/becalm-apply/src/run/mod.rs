@@ -1,12 +1,12 @@
 //! The one loop: it sends what the planner asks for, and tells it the answer. It decides nothing.
 
-pub(crate) mod discovery;
-pub(crate) mod side;
+mod discovery;
 pub(crate) mod wire;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use becalm_eq::FieldPath;
+pub(crate) use discovery::Discovery;
+use kube::Client;
 use serde_json::Value;
 use tokio::{
     runtime::Handle,
@@ -14,122 +14,126 @@ use tokio::{
 };
 
 use crate::{
-    Applier, Error, Observation, Outcome, Target,
-    memory::Memory,
-    model::object::{Object, Parse},
-    plan,
-    plan::{Done, Facts, Next, Options, Request, Wish},
-    report,
+    memory::{Memory, Table},
+    model::{Error, Target, object::Parse},
+    plan::{self, Call, Done, Finished, Goal, Next, Options, Request, Settings, Start, State},
+    report::Listeners,
 };
 
-pub(crate) struct Call {
-    pub(crate) target: Target,
-    pub(crate) desired: Result<Value, Error>,
-    pub(crate) options: Options,
-    pub(crate) cached: Option<Arc<dyn Object>>,
-    pub(crate) parse: Parse,
+/// What the clones of an applier share for their calls.
+#[derive(Clone)]
+pub(crate) struct Engine {
+    pub(crate) client: Client,
+    pub(crate) settings: Settings,
+    pub(crate) memories: Arc<Table>,
+    pub(crate) discovery: Option<Arc<Discovery>>,
+    pub(crate) listeners: Listeners,
 }
 
-pub(crate) struct Finished {
-    pub(crate) wish: Arc<Wish>,
-    pub(crate) outcome: Outcome,
-    pub(crate) object: Arc<dyn Object>,
-    pub(crate) call_again_in: Option<Duration>,
-    pub(crate) dropped: Vec<FieldPath>,
-    pub(crate) filled: Vec<FieldPath>,
+/// A call as the caller has built it.
+pub(crate) struct Order {
+    pub(crate) target: Target,
+    pub(crate) goal: Goal,
+    /// A delete has none.
+    pub(crate) desired: Option<Result<Value, Error>>,
+    pub(crate) options: Options,
+    pub(crate) start: Start,
+    pub(crate) parse: Parse,
 }
 
 /// A call that is under way. If it is dropped, what it has done so far is still announced.
 struct Running<'r> {
-    applier: &'r Applier,
-    wish: &'r Arc<Wish>,
+    engine: &'r Engine,
+    call: &'r Arc<Call>,
     memory: &'r mut Memory,
-    facts: Facts,
+    state: State,
 }
 
-pub(crate) async fn apply(applier: &Applier, call: Call) -> Result<Finished, Error> {
-    let Call { target, desired, options, cached, parse } = call;
-    let may_be_unserved = options.may_be_unserved;
-    let fail = |target: &Target, error: Error| {
-        if !(may_be_unserved && error.is_kind_not_served()) {
-            applier.observers.iter().for_each(|observer| observer.failed(target, &error));
+impl Engine {
+    pub(crate) async fn run(&self, order: Order) -> Result<(Arc<Call>, Finished), Error> {
+        let Order { target, goal, desired, options, start, parse } = order;
+        let mut settings = self.settings.clone();
+        if let (Some(discovery), Some(Ok(_))) = (&self.discovery, &desired) {
+            let is_cached = matches!(start, Start::Cached(_));
+            let (comparer, edition) =
+                discovery.comparer(&self.client, &settings.comparer, &target, is_cached).await;
+            settings.comparer = comparer;
+            settings.schema_edition = Some(edition);
         }
-        error
-    };
-    let wish = match Wish::new(applier.settings(&target).await, target, desired, options) {
-        Ok(wish) => Arc::new(wish),
-        Err(refused) => return Err(fail(&refused.0, refused.1)),
-    };
-    let slot = applier.memories.slot(&wish.target);
-    let memory = &mut *slot.lock().await;
-    let now = Instant::now();
-    if let Some(mut check) = memory.check().filter(|check| check.due <= now)
-        && let Some(later) = applier.memories.pace.postpone(now)
-    {
-        check.due = later;
-        memory.set_check(Some(check));
+        let mut call = Call::new(target, goal, options, settings, parse);
+        let checked = desired.map_or(Ok(()), |desired| call.set_desired(desired?));
+        let call = Arc::new(call);
+        let result = match (checked, &call.goal) {
+            (Err(error), _) => Err(error),
+            (Ok(()), Goal::Look) => {
+                let mut memory = self.memories.scratch_copy(&call.target).await;
+                self.run_with(&call, start, &mut memory).await
+            }
+            (Ok(()), _) => {
+                self.run_with(&call, start, &mut *self.memories.lock(&call.target).await).await
+            }
+        };
+        self.listeners.tell_of_result(&call, &result);
+        Ok((call, result?))
     }
 
-    let mut running =
-        Running { applier, wish: &wish, memory, facts: Facts::new(cached, parse, now) };
-    let result = running.until_done().await.map(|done| {
-        let Running { memory, facts, .. } = &mut running;
-        let call_again_in = plan::conclude(&wish, memory, &done, Instant::now());
-        let (outcome, dropped) = (facts.outcome(&done), std::mem::take(&mut facts.dropped));
-        Finished {
-            wish: wish.clone(),
-            outcome,
-            object: done.object,
-            call_again_in,
-            dropped,
-            filled: std::mem::take(&mut facts.filled),
-        }
-    });
-    let changes = running.announce_changes();
-    if let (Ok(finished), true) = (&result, changes.is_empty() && !applier.observers.is_empty()) {
-        let nothing = wish.observation(finished.outcome.clone(), None, None);
-        report::announce(applier, &wish, running.memory, &nothing);
+    async fn run_with(
+        &self,
+        call: &Arc<Call>,
+        start: Start,
+        memory: &mut Memory,
+    ) -> Result<Finished, Error> {
+        let state = plan::begin(call, start, memory, &self.memories.pace, Instant::now());
+        let mut running = Running { engine: self, call, memory, state };
+        let done = running.until_done().await;
+        let (Running { memory, state, .. }, now) = (&mut running, Instant::now());
+        let mut result = done.map(|done| plan::finish(call, state, memory, done, now));
+        let report = plan::report(call, state, memory, result.as_mut().ok(), now);
+        self.listeners.announce(call, &report);
+        self.listeners.publish(&self.client, call, &report).await;
+        result
     }
-    report::publish(applier, &wish, &changes).await;
-    result.map_err(|error| fail(&wish.target, error))
+
+    pub(crate) fn forget(&self, target: &Target) {
+        self.memories.forget(target);
+        self.listeners.tell_forgotten(target);
+    }
 }
 
 impl Running<'_> {
     async fn until_done(&mut self) -> Result<Done, Error> {
-        let Self { applier, wish, memory, facts } = self;
+        let Self { engine, call, memory, state } = self;
         loop {
-            let request = match plan::next(wish, facts, memory) {
-                Next::Done(done) => return Ok(done),
-                Next::Fail(error) => return Err(error),
-                Next::Send(request) => request,
+            let (request, assumed) = match plan::next(call, state, memory) {
+                Next::End(result) => return result,
+                Next::Send(request) => (request, None),
+                Next::Assume(request, answer) => (request, Some(answer)),
             };
             if let Request::Read { longest_pause: Some(longest) } = request {
                 sleep(longest.mul_f64(fastrand::f64())).await;
             }
-            plan::before_sending(wish, facts, memory, &request);
-            // Boxed, so that a call which sends nothing has a small future.
-            let answer = Box::pin(wire::send(&applier.client, wish, &request)).await;
-            if let Some(error) = plan::learn(wish, facts, memory, request, answer).err() {
-                return plan::after_failure(wish, facts, error);
+            let displaced = plan::before_sending(call, state, memory, &request);
+            let answer = match assumed {
+                Some(answer) => *answer,
+                // Boxed, so that a call which sends nothing has a small future.
+                None => Box::pin(wire::send(&engine.client, call, &request)).await,
+            };
+            if let Err(error) = plan::learn(call, state, memory, (request, displaced), answer) {
+                return plan::after_failure(call, state, error);
             }
         }
-    }
-
-    fn announce_changes(&mut self) -> Vec<Observation> {
-        let changes = std::mem::take(&mut self.facts.changes);
-        changes
-            .iter()
-            .for_each(|change| report::announce(self.applier, self.wish, self.memory, change));
-        changes
     }
 }
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        let changes = self.announce_changes();
-        if let Some(Ok(runtime)) = (!changes.is_empty()).then(Handle::try_current) {
-            let (applier, wish) = (self.applier.clone(), self.wish.clone());
-            runtime.spawn(async move { report::publish(&applier, &wish, &changes).await });
+        let report = plan::report(self.call, &mut self.state, self.memory, None, Instant::now());
+        self.engine.listeners.announce(self.call, &report);
+        if let Some(Ok(runtime)) = (!report.observations.is_empty()).then(Handle::try_current) {
+            let (engine, call) = (self.engine.clone(), self.call.clone());
+            runtime.spawn(
+                async move { engine.listeners.publish(&engine.client, &call, &report).await },
+            );
         }
     }
 }

@@ -5,77 +5,137 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use kube::{
     Client,
-    api::{DeleteParams, GetParams, Patch, PatchParams, PostParams},
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams},
     client::Body,
     core::{self, Status},
 };
 
+use serde_json::{Value, json};
+
 use crate::{
-    Conflicts, Target,
-    model::refusal,
-    plan::{Answer, Question, Request, Wish},
+    formats::replacing_manager,
+    model::{Conflicts, Error, Target, refusal},
+    plan::{Answer, Call, Question, Request, Write},
 };
 
+/// kube resends a request to an aggregated API that is down for several minutes.
+const LIST_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-pub(crate) type Built = Result<http::Request<Vec<u8>>, core::request::Error>;
+type Built = Result<http::Request<Vec<u8>>, core::request::Error>;
 
-pub(super) async fn send(client: &Client, wish: &Wish, request: &Request) -> Answer {
+pub(super) async fn send(client: &Client, call: &Call, request: &Request) -> Answer {
     let about = match request {
-        Request::Ask(
-            Question::Get(other)
-            | Question::Put(other, _)
-            | Question::Remove(other)
-            | Question::Merge { target: other, .. },
+        Request::Ask(Question::Get(other) | Question::DryRunGrowth { claim: other, .. })
+        | Request::Write(
+            Write::GrowClaim { claim: other, .. }
+            | Write::SaveCarried { place: other, .. }
+            | Write::RemoveCarried { place: other }
+            | Write::RecordRun { owner: other, .. },
         ) => other,
-        _ => &wish.target,
+        _ => &call.target,
     };
-    exchange(client, about, build(wish, about, request)).await
+    let (url, name) = (core::Request::new(about.collection()), about.name());
+    let built = match request {
+        Request::Read { .. } => url.get(name, &GetParams::default()),
+        Request::Ask(question) => ask(call, &url, name, question),
+        Request::Write(it) => write(call, &url, name, it),
+    };
+    exchange(client, about, built).await
 }
 
-fn build(wish: &Wish, target: &Target, request: &Request) -> Built {
-    let (url, name) = (core::Request::new(target.collection()), target.name());
-    let plain = PatchParams::apply(&wish.manager);
-    let applying = PatchParams { force: wish.conflicts == Conflicts::Force, ..plain.clone() };
-    let with_header = |mut request: http::Request<Vec<u8>>, header, value| {
-        request.headers_mut().insert(header, HeaderValue::from_static(value));
-        request
-    };
-    match request {
-        Request::Read { .. } | Request::Ask(Question::Get(_)) => {
-            url.get(name, &GetParams::default())
+fn ask(call: &Call, url: &core::Request, name: &str, question: &Question) -> Built {
+    let dry_run = PatchParams::apply(call.manager()).dry_run();
+    match question {
+        Question::Get(_) => url.get(name, &GetParams::default()),
+        Question::DryRunApply { body, .. } => {
+            url.patch(name, &applying(call).dry_run(), &Patch::Apply(body))
         }
-        Request::Create(body) | Request::Apply { body, .. } => {
-            url.patch(name, &applying, &Patch::Apply(body))
-        }
-        Request::EditManagers(patch) => url.patch(name, &plain, &Patch::Merge(patch)),
-        Request::Delete { params, .. } => url.delete(name, params),
-        Request::Ask(Question::Put(_, body)) => {
-            url.patch(name, &plain.force(), &Patch::Apply(body))
-        }
-        Request::Ask(Question::Merge { patch, is_dry_run, .. }) => {
-            url.patch(name, &PatchParams { dry_run: *is_dry_run, ..plain }, &Patch::Merge(patch))
-        }
-        Request::Ask(Question::Remove(_)) => url.delete(name, &DeleteParams::default()),
-        Request::Ask(Question::TryApply { body, .. }) => {
-            url.patch(name, &applying.dry_run(), &Patch::Apply(body))
-        }
-        // kube's own JSON patch needs a feature; only the media type differs.
-        Request::Ask(Question::TryPatch(operations)) => url
-            .patch(name, &plain.dry_run(), &Patch::Merge(operations))
-            .map(|request| with_header(request, CONTENT_TYPE, "application/json-patch+json")),
-        Request::Ask(Question::TryCreate(body)) => {
-            let params = PostParams { dry_run: true, field_manager: plain.field_manager };
+        Question::DryRunReplace(operations) => json_patch(url, name, &dry_run, operations),
+        Question::DryRunGrowth { patch, .. } => url.patch(name, &dry_run, &Patch::Merge(patch)),
+        Question::DryRunCreate(body) => {
+            let params = PostParams { dry_run: true, field_manager: dry_run.field_manager };
             url.create(&params, body.to_string().into_bytes())
         }
-        Request::Ask(Question::List(url)) => core::Request::new(url).list(&Default::default()),
-        Request::Ask(Question::ListMetadata(url)) => core::Request::new(url)
-            .list(&Default::default())
-            .map(|request| with_header(request, ACCEPT, METADATA_ONLY)),
+        Question::List(url) => core::Request::new(url).list(&Default::default()),
+        Question::ListMetadata(url) => {
+            with_header(core::Request::new(url).list(&Default::default()), ACCEPT, METADATA_ONLY)
+        }
     }
+}
+
+fn write(call: &Call, url: &core::Request, name: &str, write: &Write) -> Built {
+    let plain = PatchParams::apply(call.manager());
+    match write {
+        Write::Create(body) => url.patch(name, &applying(call), &Patch::Apply(body)),
+        Write::Apply(attempt) => url.patch(name, &applying(call), &Patch::Apply(&attempt.body)),
+        Write::Replace(operations) => json_patch(
+            url,
+            name,
+            &PatchParams::apply(&replacing_manager(call.manager())),
+            operations,
+        ),
+        Write::EditManagers { entries, version } => {
+            let patch = json!({"metadata": {"managedFields": entries, "resourceVersion": version}});
+            url.patch(name, &plain, &Patch::Merge(patch))
+        }
+        Write::Delete { params, .. } => url.delete(name, params),
+        Write::GrowClaim { patch, .. } | Write::RecordRun { patch, .. } => {
+            url.patch(name, &plain, &Patch::Merge(patch))
+        }
+        Write::SaveCarried { secret, .. } => url.patch(name, &plain.force(), &Patch::Apply(secret)),
+        Write::RemoveCarried { .. } => url.delete(name, &DeleteParams::default()),
+    }
+}
+
+fn applying(call: &Call) -> PatchParams {
+    PatchParams {
+        force: call.settings.conflicts == Conflicts::Force,
+        ..PatchParams::apply(call.manager())
+    }
+}
+
+/// kube's own JSON patch needs a feature that adds a variant to its `Patch`. Only the media type differs.
+fn json_patch(url: &core::Request, name: &str, params: &PatchParams, operations: &Value) -> Built {
+    with_header(
+        url.patch(name, params, &Patch::Merge(operations)),
+        CONTENT_TYPE,
+        "application/json-patch+json",
+    )
+}
+
+fn with_header(request: Built, header: HeaderName, value: &'static str) -> Built {
+    let mut request = request?;
+    request.headers_mut().insert(header, HeaderValue::from_static(value));
+    Ok(request)
+}
+
+/// Lists the objects of a kind that have a label. `about` has no name.
+pub(crate) async fn list(client: &Client, about: &Target, selector: &str) -> Result<Value, Error> {
+    let request =
+        core::Request::new(about.collection()).list(&ListParams::default().labels(selector));
+    let answer = tokio::time::timeout(LIST_TIMEOUT, exchange(client, about, request)).await;
+    let result = answer.map_or_else(|late| Err(kube::Error::Service(late.into())), |it| it.result);
+    result.map_err(|error| about.request_error(error).during("list"))
+}
+
+/// The body at a URL that is no object's, such as that of a schema.
+pub(crate) async fn get(client: &Client, url: &str) -> kube::Result<Vec<u8>> {
+    let request = http::Request::get(url).header(ACCEPT, "application/json").body(Body::empty());
+    body_of(client.send(request.map_err(kube::Error::HttpError)?).await?).await
+}
+
+async fn body_of(response: http::Response<Body>) -> kube::Result<Vec<u8>> {
+    let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
+    if code.is_success() {
+        return Ok(body.into());
+    }
+    let status = serde_json::from_slice(&body)
+        .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""));
+    Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()))
 }
 
 /// Counts the copies of a request. kube's retry layer makes one before each send, and says nothing
@@ -91,23 +151,17 @@ impl Clone for Copies {
 }
 
 /// `Client::request` would log a refusal's message, which may quote a Secret.
-pub(crate) async fn exchange(client: &Client, about: &Target, request: Built) -> Answer {
+async fn exchange(client: &Client, about: &Target, request: Built) -> Answer {
     let copies = Arc::<AtomicUsize>::default();
     let result = async {
         let mut request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);
         request.extensions_mut().insert(Copies(copies.clone()));
-        let response = client.send(request).await?;
-        let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
-        if code.is_success() {
-            return serde_json::from_slice(&body).map_err(kube::Error::SerdeError);
-        }
-        let mut status = serde_json::from_slice(&body)
-            .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""))
-            .with_code(code.as_u16());
-        if about.is_secret() {
-            refusal::redact(&mut status);
-        }
-        Err(kube::Error::Api(status.boxed()))
+        serde_json::from_slice(&body_of(client.send(request).await?).await?)
+            .map_err(kube::Error::SerdeError)
     };
-    Answer { result: result.await, was_resent: copies.load(Ordering::Relaxed) > 1 }
+    let mut result = result.await;
+    if let (Err(kube::Error::Api(status)), true) = (&mut result, about.is_secret()) {
+        refusal::redact(status);
+    }
+    Answer { result, was_resent: copies.load(Ordering::Relaxed) > 1 }
 }

@@ -11,7 +11,10 @@ use std::{
 use kube::core::ApiResource;
 use tokio::sync::watch;
 
-use crate::{Target, formats::membership, model::object::Object};
+use crate::{
+    formats::membership,
+    model::{Target, object::Object},
+};
 
 /// How long a pass waits for the first list, before it asks the server itself.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -90,7 +93,10 @@ impl Cache {
         let mut changes = self.health.subscribe();
         let started =
             tokio::time::timeout(PATIENCE, changes.wait_for(|health| *health != Health::Starting));
-        started.await.ok().and_then(Result::ok).map_or(Health::Failing, |health| *health)
+        if started.await.is_err() {
+            self.health.send_replace(Health::Failing);
+        }
+        *self.health.borrow()
     }
 
     /// The object, if the cache has it in the version that the target names.

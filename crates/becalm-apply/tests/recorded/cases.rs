@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use becalm_apply::{Applier, Apply, Conflicts, Observation, Recreate};
+use becalm_apply::{Applier, Apply, Conflicts, Observation, Observer, Recreate};
 use k8s_openapi::api::{
     apps::v1::{Deployment, StatefulSet},
     batch::v1::Job,
@@ -40,18 +40,7 @@ struct Case<'t> {
 impl<'t> Case<'t> {
     fn new(tape: &'t Tape, title: &str) -> Self {
         tape.note(format!("\n# {title}"));
-        let listener = tape.clone();
-        let applier = Applier::new(tape.client(), "us", Conflicts::Force).observer(
-            move |seen: &Observation| {
-                if let Some(cause) = seen.cause() {
-                    listener.note(format!(
-                        "  heard: {} {} ({cause:?})",
-                        seen.target(),
-                        seen.outcome()
-                    ));
-                }
-            },
-        );
+        let applier = Applier::new(tape.client(), "us", Conflicts::Force).observer(tape.clone());
         Self { tape, applier }
     }
 
@@ -74,6 +63,18 @@ impl<'t> Case<'t> {
     async fn look<K: Kind>(&self, apply: Apply<'_, K>) {
         self.tape
             .note(format!("= would change: {}", apply.look_only().await.unwrap().diff().unwrap()));
+    }
+}
+
+impl Observer for Tape {
+    fn applied(&self, seen: &Observation) {
+        if let Some(cause) = seen.cause() {
+            self.note(format!("  heard: {} {} ({cause:?})", seen.target(), seen.outcome()));
+        }
+    }
+
+    fn deleted(&self, seen: &Observation) {
+        self.applied(seen);
     }
 }
 

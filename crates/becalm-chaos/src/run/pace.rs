@@ -12,13 +12,25 @@ const HOT_LOOP: usize = 100;
 /// An operator that makes new objects without end would fill the server before the time is up.
 const MOST_WRITES: usize = 5000;
 
-/// How quick the operator was in its first run.
+/// How quick the operator was in the first runs.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Habits {
     /// The longest time from a step to its first write.
     pub(crate) reaction: Duration,
     /// The longest silence after which something more happened.
     pub(crate) pause: Duration,
+    /// How many resources it watches before its first write. Until then it is still starting.
+    pub(crate) first_watches: usize,
+}
+
+impl Habits {
+    pub(crate) fn slower(self, other: Self) -> Self {
+        Self {
+            reaction: self.reaction.max(other.reaction),
+            pause: self.pause.max(other.pause),
+            first_watches: self.first_watches.max(other.first_watches),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +47,7 @@ pub(crate) struct Pace {
     stall: Duration,
     /// No step may take longer.
     pub(crate) limit: Duration,
+    pub(super) first_watches: usize,
 }
 
 /// What has happened in the step so far.
@@ -63,7 +76,7 @@ pub(super) enum Verdict {
 }
 
 impl Pace {
-    /// For the first run, when nothing is known about the operator.
+    /// For undisturbed runs, when nothing is known about the operator.
     pub(crate) fn survey(patience: Duration) -> Self {
         let quiet = patience * 2 / 5;
         Self {
@@ -73,10 +86,11 @@ impl Pace {
             longest_poll: quiet,
             stall: patience / 2,
             limit: patience * 2,
+            first_watches: 0,
         }
     }
 
-    /// For a first run that failed, to see if the operator only needed more time.
+    /// For first runs that failed, to see if the operator only needed more time.
     pub(crate) fn second_survey(patience: Duration) -> Self {
         Self { stall: patience, limit: patience * 4, ..Self::survey(patience) }
     }
@@ -89,13 +103,9 @@ impl Pace {
             quiet,
             quiet_after_failure: quiet.max(patience / 2),
             stall: quiet * 2,
+            first_watches: habits.first_watches,
             ..Self::survey(patience)
         }
-    }
-
-    /// For undisturbed runs that are to show whether the brisk ones had really come to rest.
-    pub(crate) fn slower(self) -> Self {
-        Self { quiet: self.quiet * 3 / 2, ..self }
     }
 
     /// For confirming a suspicion.

@@ -174,8 +174,8 @@ impl<'a> Player<'a> {
                 continue;
             }
             self.until_free(&key).await?;
-            let earlier = set_up.iter().chain(&steps[..index]).flat_map(|step| &step.objects);
-            let previous = earlier.filter(|it| is_same(it, manifest)).next_back();
+            let mut earlier = set_up.iter().chain(&steps[..index]).flat_map(|step| &step.objects);
+            let previous = earlier.rfind(|it| is_same(it, manifest));
             self.cluster.apply(step, manifest, previous).await?;
         }
         Ok(())

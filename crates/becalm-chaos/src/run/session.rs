@@ -108,7 +108,7 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn start(&mut self) -> Result<(), Error> {
-        self.traffic.lock().reads.clear();
+        self.traffic.lock().restart();
         let running = self.operator.start(&self.proxy, &self.output).map_err(Error::Start)?;
         self.process = Process::Up { running, since: Instant::now() };
         Ok(())
@@ -299,7 +299,11 @@ impl<'a> Session<'a> {
         progress.changes_seen = seen.changes.len();
 
         let is_starting = match self.process {
-            Process::Up { .. } => traffic.reads.is_empty(),
+            // A busy machine can keep an operator silent for seconds between its login and its watches.
+            Process::Up { since, .. } => {
+                let lacks_watches = traffic.watches_of_this_start < self.pace.first_watches;
+                traffic.reads.is_empty() || (lacks_watches && since.elapsed() < self.pace.limit / 4)
+            }
             Process::Restarting { .. } => true,
             Process::Down => false,
         };
@@ -340,6 +344,7 @@ impl<'a> Session<'a> {
     pub(super) async fn finish(&mut self) -> Result<Run, Error> {
         self.kill().await?;
         let watched = mem::take(&mut self.traffic.lock().watched);
+        self.habits.first_watches = self.traffic.lock().first_watches.unwrap_or_default();
         let output = self.output.read().map_err(Error::Start)?;
         Ok(Run { watched, habits: self.habits, output, ..Run::default() })
     }

@@ -38,6 +38,9 @@ pub(super) struct Traffic {
     /// The end of the last write, or the last time that a URL was read for the first time.
     pub(super) last_activity: Option<Instant>,
     pub(super) watched: BTreeSet<String>,
+    /// How many of those there were at the first write.
+    pub(super) first_watches: Option<usize>,
+    pub(super) watches_of_this_start: usize,
     pub(super) uses_leases: bool,
     /// The last three times that each URL was read since the operator started.
     pub(super) reads: HashMap<String, [Option<Instant>; 3]>,
@@ -49,12 +52,20 @@ pub(super) fn counts(group: &str) -> bool {
 }
 
 impl Traffic {
+    /// A new process has read nothing, and waits for no retry.
+    pub(super) fn restart(&mut self) {
+        self.reads.clear();
+        self.failed.clear();
+        self.watches_of_this_start = 0;
+    }
+
     pub(super) fn on_request(&mut self, call: &Call) -> Option<Fault> {
         let now = Instant::now();
         self.uses_leases |= call.resource() == Some("leases");
         if !call.is_write() || !counts(call.group()) {
             if call.verb() == "watch" && counts(call.group()) {
                 self.watched.insert(request(call).key.resource);
+                self.watches_of_this_start += 1;
             }
             let times = self.reads.entry(call.to_string()).or_default();
             if times[0].is_none() {
@@ -63,6 +74,7 @@ impl Traffic {
             *times = [Some(now), times[0], times[1]];
             return None;
         }
+        self.first_watches.get_or_insert(self.watched.len());
         self.write_times.push(now);
         self.writes_under_way += 1;
         if call.resource() == Some("events") {

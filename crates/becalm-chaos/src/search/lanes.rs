@@ -29,7 +29,7 @@ struct Shared<'a> {
 }
 
 impl<'a> Lanes<'a> {
-    /// Starts the first control plane.
+    /// Starts one control plane, and the others once the scenario has proved to fit it.
     pub(super) async fn start(
         scenario: &Scenario,
         operator: &'a Operator,
@@ -46,18 +46,10 @@ impl<'a> Lanes<'a> {
         for step in &scenario.steps {
             step.objects.iter().try_for_each(|it| cluster.key_in(step, it).map(drop))?;
         }
-        Ok(Self { shared, clusters: vec![cluster] })
-    }
-
-    /// Plays one run, and starts the other control planes meanwhile.
-    pub(super) async fn first(&mut self, script: &Script<'_>) -> Result<Run, Error> {
-        let Self { shared, clusters } = self;
-        let others =
-            (1..shared.settings.jobs).map(|_| Cluster::start(shared.settings, &shared.set_up));
-        let run = async { shared.play(&mut clusters[0], script).await? };
-        let (run, others) = futures::try_join!(run, try_join_all(others))?;
-        clusters.extend(others);
-        Ok(run)
+        let others = (1..settings.jobs).map(|_| Cluster::start(settings, &shared.set_up));
+        let mut clusters = try_join_all(others).await?;
+        clusters.push(cluster);
+        Ok(Self { shared, clusters })
     }
 
     /// Plays each script, and hands its index and its result to `take`.

@@ -1,7 +1,8 @@
 //! The course of a search.
 //!
-//! 1. One patient undisturbed run shows how quick the operator is.
-//! 2. Two more show which names and values vary anyway, and which writes there are to disturb.
+//! 1. Three patient undisturbed runs show which names and values vary anyway, how quick the operator
+//!    is, and which writes there are to disturb.
+//! 2. If they do not come to rest, a still more patient one decides whether the search ends here.
 //! 3. Each step that a disturbance cuts short is left out of two further undisturbed runs.
 //! 4. Each disturbance gets a brisk run, which moves on as soon as the state looks right.
 //! 5. What looked wrong gets more undisturbed runs to compare with, and then a patient run.
@@ -18,7 +19,7 @@ use tally::{Tally, Which};
 
 use crate::{
     Error, Finding, FindingKind, Report, Scenario,
-    disturbance::{Disturbance, Names},
+    disturbance::Disturbance,
     judge::{Judge, Norm, Sighting, Signature},
     operator::Operator,
     run::{Habits, Pace, Run, Script},
@@ -27,6 +28,7 @@ use crate::{
     state::State,
 };
 
+const FIRST_SAMPLES: usize = 3;
 /// A value that is one of two by chance is the same in seven runs less than twice in a hundred.
 const MORE_SAMPLES: usize = 4;
 
@@ -48,7 +50,7 @@ pub(crate) async fn run(
     scenario.check()?;
     let secrets = Secrets::default();
     scenario.objects().for_each(|object| secrets.learn(object));
-    (settings.on_progress)("starting a control plane");
+    (settings.on_progress)("starting the control planes");
     let mut search = Search {
         scenario: &scenario,
         settings,
@@ -60,8 +62,7 @@ pub(crate) async fn run(
     };
     let mut report = Report { seed: settings.seed, ..Report::default() };
     search.learn_the_norm().await?;
-    report.stopped_early =
-        search.norm.runs().iter().filter(|run| !search.is_stuck(run)).count() < 2;
+    report.stopped_early = search.at_rest() < 2;
     if !report.stopped_early {
         let all =
             plan::all(&scenario, search.norm.runs(), &search.norm.names, settings.only.is_some());
@@ -89,39 +90,34 @@ impl Search<'_> {
         Judge { norm, scenario, settings, secrets, disturbance: None }
     }
 
-    /// Whether an undisturbed run fails in a way that leaves no state to compare with.
-    fn is_stuck(&self, run: &Run) -> bool {
-        let is_refused = self.judge().run(run).iter().any(|it| it.kind == FindingKind::Refused);
-        is_refused || run.stages.iter().any(|stage| stage.is_restless)
+    /// How many undisturbed runs have left states to compare with.
+    fn at_rest(&self) -> usize {
+        let is_stuck = |run: &Run| {
+            run.stages.iter().any(|stage| stage.is_restless)
+                || self.judge().run(run).iter().any(|it| it.kind == FindingKind::Refused)
+        };
+        self.norm.runs().iter().filter(|run| !is_stuck(run)).count()
     }
 
     async fn learn_the_norm(&mut self) -> Result<(), Error> {
         let patience = self.settings.patience;
-        (self.settings.on_progress)("the first undisturbed run");
-        let names = Names::default();
-        let script = Script::undisturbed(self.scenario, &names, Pace::survey(patience));
-        let survey = self.lanes.first(&script).await?;
-        self.habits = survey.habits;
-        let mut is_stuck = self.is_stuck(&survey);
-        self.norm.variants[0].runs.push(survey);
-        if is_stuck {
-            self.sample(&[0], Pace::second_survey(patience)).await?;
-            // The more patient run goes first, and replaces the other if time was all it needed.
-            self.norm.variants[0].runs.reverse();
-            let second = &self.norm.runs()[0];
-            self.habits = second.habits;
-            is_stuck = self.is_stuck(second);
+        self.sample(&[0; FIRST_SAMPLES], Pace::survey(patience)).await?;
+        if self.at_rest() < 2 {
+            let first = std::mem::take(&mut self.norm.variants[0].runs);
+            self.sample(&[0; 2], Pace::second_survey(patience)).await?;
+            // The first runs count only if time was not all that the operator needed.
+            if self.at_rest() < 2 {
+                self.norm.variants[0].runs.extend(first);
+            }
         }
-        if !is_stuck {
-            self.norm.variants[0].runs.truncate(1);
-            self.sample(&[0, 0], Pace::brisk(patience, self.habits)).await?;
-        }
+        self.habits =
+            self.norm.runs().iter().map(|run| run.habits).fold(Habits::default(), Habits::slower);
 
         let judge = self.judge();
         let sightings: Vec<_> =
             self.norm.runs().iter().map(|run| signed(&judge, judge.run(run))).collect();
-        for (index, sightings) in sightings.into_iter().enumerate() {
-            self.tally.add(None, sightings, index == 0);
+        for sightings in sightings {
+            self.tally.add(None, sightings, true);
         }
         Ok(())
     }
@@ -176,8 +172,7 @@ impl Search<'_> {
             };
             let variants = (1..self.norm.variants.len()).filter(is_needed);
             let variants: Vec<usize> = variants.chain([0; MORE_SAMPLES]).collect();
-            self.sample(&variants, Pace::brisk(self.settings.patience, self.habits).slower())
-                .await?;
+            self.sample(&variants, Pace::survey(self.settings.patience)).await?;
         }
         let mut suspects = self.tally.suspects(true);
         while !suspects.is_empty() {

@@ -19,7 +19,7 @@ pub(super) struct Tally(BTreeMap<Which, Tries>);
 #[derive(Default)]
 struct Tries {
     repeats: usize,
-    /// What the last run showed. For undisturbed runs, what any of them has shown.
+    /// What the last run showed.
     open: BTreeSet<Signature>,
     seen: BTreeMap<Signature, Seen>,
 }

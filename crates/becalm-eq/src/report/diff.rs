@@ -229,7 +229,9 @@ impl fmt::Debug for Change {
 /// assert_eq!(diff.to_json_patch(), json!([{"op": "replace", "path": "/data/a", "value": "2"}]));
 /// # Ok::<(), becalm_eq::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+///
+/// The default is a diff without a change.
+#[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Diff {
     pub(crate) changes: Vec<Change>,

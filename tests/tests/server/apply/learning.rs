@@ -31,7 +31,7 @@ impl Stage<'_> {
     }
 
     /// Waits until the index has a URL for the group `test.example` other than `known`.
-    async fn next_edition(&self, known: &Value) -> Value {
+    pub(super) async fn next_edition(&self, known: &Value) -> Value {
         let probe = async || {
             let mut index = self.cluster.get_path("/openapi/v3").await?;
             Ok(Some(index["paths"]["apis/test.example/v1"].take()).filter(|url| url != known))

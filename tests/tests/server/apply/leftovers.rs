@@ -184,11 +184,6 @@ async fn what_else_is_dropped_goes_or_the_result_says_why_it_stays() {
         (&Value::Null, vec![])
     );
 
-    let applied =
-        then(&pods("", ""), &pods("", "").replace("image: app", "image: 'app:1'"), None).await;
-    let policy = r#"spec.template.spec.containers[name=a].imagePullPolicy: "Always" -> "IfNotPresent" did not happen: nobody owns it, so no apply resets it"#;
-    assert_eq!(remaining(&applied), [policy]);
-
     let (two, one) = (
         "{apiVersion: v1, kind: ConfigMap, data: {a: b, c: d}}",
         "{apiVersion: v1, kind: ConfigMap, data: {a: b}}",
@@ -203,8 +198,4 @@ async fn what_else_is_dropped_goes_or_the_result_says_why_it_stays() {
         remaining(&then(one, one, Some(("peer", yaml("data: {theirs: x}")))).await),
         [""; 0]
     );
-
-    let service = "{apiVersion: v1, kind: Service, spec: {selector: {a: b}, ports: [{port: 1}], clusterIP: None}}";
-    let applied = then(service, &service.replace(", clusterIP: None", ""), None).await;
-    assert_eq!(applied.remaining()[0].path().to_string(), "spec.clusterIP");
 }

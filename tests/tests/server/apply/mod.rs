@@ -2,9 +2,12 @@
 
 mod admitted;
 mod caching;
+mod converging;
 mod deleting;
 mod errors;
+mod fighting;
 mod gates;
+mod getting_there;
 mod learning;
 mod leftovers;
 mod lost_answers;
@@ -12,6 +15,7 @@ mod migrating;
 mod modes;
 mod observing;
 mod owning;
+mod previewing;
 mod quiet;
 mod recreating;
 mod scene;

@@ -131,7 +131,7 @@ async fn a_custom_resource_is_deleted_only_for_a_field_that_the_caller_names() {
         matches!(&result, Err(Error::Immutable { fields, .. }) if *fields == ["spec.id"]),
         "{result:?}"
     );
-    assert!(matches!(naming("spec.id", fixed("a", "b")).await, Err(Error::Invalid { .. })));
+    assert!(matches!(naming("spec.id", fixed("a", "b")).await, Err(Error::Immutable { .. })));
     assert_eq!(stage.deletes().await, 0);
     assert_eq!(naming("spec.id", fixed("b", "a")).await.unwrap(), Outcome::Created);
     assert_eq!(naming("spec.zone", fixed("b", "b")).await.unwrap(), Outcome::Created);

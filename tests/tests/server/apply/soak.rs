@@ -220,15 +220,7 @@ impl<'s> Soak<'s> {
     async fn meddle(&mut self, index: usize, kind: &'static str) {
         let object = desired(&self.lab, index, kind, &Want::default());
         let Ok(live) = self.lab.cluster.get(&object).await else { return };
-        let label = if self.rng.bool() { json!("meddled") } else { Value::Null };
-        let result = if kind != "StatefulSet" && self.rng.u8(..3) == 0 {
-            self.lab.cluster.delete(&object).await
-        } else {
-            self.lab
-                .cluster
-                .patch(&object, &json!({"metadata": {"labels": {"wanted": label}}}), "meddler")
-                .await
-        };
+        let result = interfere(&self.lab, &mut self.rng, &object).await;
         for (other, operator) in self.operators.iter_mut().enumerate() {
             let (want, is_owner) = (
                 operator.wants.get_mut(kind).unwrap(),
@@ -264,14 +256,29 @@ impl<'s> Soak<'s> {
         .cached(cached.map(|cached| Arc::new(typed(cached))))
         .owner(&operator.owner)
         .recreate(Recreate::new(propagation.clone()));
-        let result = operator.faulty.unless_held(call).await;
-
-        let writes = audit.requests().await.unwrap().user(operator.user.name()).writes();
-        let landed = |verb: &str| writes.verb(verb).iter().any(|write| write.code() < Some(300));
         let is_anothers = before.as_ref().is_some_and(|it| {
             controller(it) != operator.owner.metadata.uid.as_deref()
                 && it["metadata"]["deletionTimestamp"].is_null()
         });
+        // A held request is where the call is dropped, or where the meddler gets in.
+        let (mut call, mut was_meddled_with) = (call.into_future(), false);
+        let result = loop {
+            let held = tokio::select! {
+                result = &mut call => break Some(result),
+                held = operator.faulty.held() => held,
+            };
+            // The other operator keeps count of the repairs of the contested Secret.
+            if kind == "Secret" || self.rng.bool() {
+                break None;
+            }
+            drop(interfere(lab, &mut self.rng, &object).await);
+            was_meddled_with = true;
+            held.resume();
+        };
+        drop(call);
+
+        let writes = audit.requests().await.unwrap().user(operator.user.name()).writes();
+        let landed = |verb: &str| writes.verb(verb).iter().any(|write| write.code() < Some(300));
         assert!(!is_anothers || writes.is_empty(), "another's object was written:\n{writes}");
         if landed("delete") {
             let old = before.as_ref().unwrap();
@@ -289,6 +296,9 @@ impl<'s> Soak<'s> {
         let (has_deleted, mut repairs) = (landed("delete"), None);
         let operator = &mut self.operators[index];
         let want = operator.wants.get_mut(kind).unwrap();
+        if was_meddled_with {
+            want.owed = None;
+        }
         if !is_stale && (want.cached.is_none() || self.rng.bool()) {
             want.cached = before;
         }
@@ -327,6 +337,11 @@ impl<'s> Soak<'s> {
             }
             None => None,
         };
+        if was_meddled_with {
+            // The call may have ended before it could see the edit.
+            (want.owed, want.is_settled) = (None, false);
+            self.count("meddled with during a call");
+        }
         self.count(match &result {
             Some(Ok(Outcome::Unchanged)) => "unchanged",
             Some(Ok(_)) => "changed",
@@ -360,6 +375,15 @@ impl<'s> Soak<'s> {
         }
         results
     }
+}
+
+/// Changes or removes a label of ours, or deletes the object.
+async fn interfere(lab: &Lab<'_>, rng: &mut Rng, object: &Value) -> anyhow::Result<Value> {
+    let label = if rng.bool() { json!("meddled") } else { Value::Null };
+    if object["kind"] != "StatefulSet" && rng.u8(..3) == 0 {
+        return lab.cluster.delete(object).await;
+    }
+    lab.cluster.patch(object, &json!({"metadata": {"labels": {"wanted": label}}}), "meddler").await
 }
 
 fn controller(object: &Value) -> Option<&str> {
@@ -397,7 +421,7 @@ async fn nothing_is_lost_or_miscounted_under_any_mix_of_faults() {
 
     println!("{:?}, {} claims", soak.tally, soak.claims.len());
     assert!(
-        soak.tally.len() == 7 && soak.claims.len() == 2,
+        soak.tally.len() == 8 && soak.claims.len() == 2,
         "the run did not meet every case: {:?}",
         soak.tally
     );

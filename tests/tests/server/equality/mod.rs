@@ -2,6 +2,6 @@
 
 mod differential;
 pub(crate) mod every_kind;
-mod mutate;
+pub(crate) mod mutate;
 mod scenarios;
 pub(crate) mod versions;

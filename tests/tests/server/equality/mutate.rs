@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const QUANTITIES: [&str; 10] =
     ["0.5", "1500m", "1.5Gi", "2048Ki", "1e3", "0.0001", "+2", "1000M", "1.500", "0.1Mi"];
 
-pub(super) struct Mutator {
+pub(crate) struct Mutator {
     root: Value,
     named: Value,
 }
@@ -19,7 +19,7 @@ struct Place<'v> {
 }
 
 impl Mutator {
-    pub(super) async fn new(cluster: &Cluster, object: &Value, crd: Option<&Value>) -> Self {
+    pub(crate) async fn new(cluster: &Cluster, object: &Value, crd: Option<&Value>) -> Self {
         if let Some(crd) = crd {
             return Self {
                 root: crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone(),
@@ -38,7 +38,7 @@ impl Mutator {
     }
 
     /// An edit of `object`. It may copy from `live`.
-    pub(super) fn edit(&self, rng: &mut Rng, object: &Value, live: &Value) -> Option<Value> {
+    pub(crate) fn edit(&self, rng: &mut Rng, object: &Value, live: &Value) -> Option<Value> {
         let places = self.places(object);
         let place = rng.choice(&places)?;
         let operation = |op: &str, path: &str, value: Value| {

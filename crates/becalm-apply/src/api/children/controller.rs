@@ -15,7 +15,7 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Applier, Target,
+    api::applier::Applier,
     formats::membership,
     model::object::{Object, items},
     run::wire,
@@ -232,11 +232,12 @@ async fn is_absent(client: &kube::Client, resource: &ApiResource) -> bool {
         if resource.group.is_empty() { "api" } else { "apis" },
         resource.api_version
     );
-    let request =
-        http::Request::get(url).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
-    let about = Target { resource: resource.clone(), namespace: None, name: String::new() };
-    match wire::exchange(client, &about, request).await.result {
-        Ok(found) => items(&found["resources"]).all(|known| known["name"] != *resource.plural),
-        Err(error) => matches!(error, kube::Error::Api(status) if status.code == 404),
+    let answer = tokio::time::timeout(BETWEEN_DISCOVERIES, wire::get(client, &url)).await;
+    match answer.map(|it| it.map(|bytes| serde_json::from_slice::<serde_json::Value>(&bytes))) {
+        Ok(Ok(Ok(found))) => {
+            items(&found["resources"]).all(|known| known["name"] != *resource.plural)
+        }
+        Ok(Err(kube::Error::Api(status))) => status.code == 404,
+        _ => false,
     }
 }

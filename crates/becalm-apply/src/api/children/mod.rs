@@ -3,7 +3,6 @@
 #[cfg(feature = "controller")]
 mod controller;
 mod modes;
-mod once;
 mod prune;
 mod reconciled;
 mod set;
@@ -12,5 +11,5 @@ mod set;
 pub use controller::WatchChildren;
 pub use modes::Conditional;
 pub use prune::Pruned;
-pub use reconciled::{Reconciled, Skip};
+pub use reconciled::Reconciled;
 pub use set::Children;

@@ -13,45 +13,35 @@ use std::{
 use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::{Reconciled, reconciled::Inner};
 use crate::{
-    Always, Apply, Error,
-    api::children::{Reconciled, Skip, once, once::Once, reconciled::Inner},
-    model::object::Object,
-    plan::{Wish, ownership},
-    run::side,
+    api::apply::{Always, Apply},
+    formats::runs,
+    model::{Error, Skip, object::Object},
+    plan::{Goal, Once},
     watch::cache::{Cache, Health},
 };
 
 /// The mode of an [`Apply`] that may be skipped, which gives a [`Reconciled`].
 pub struct Conditional<K> {
     pub(super) only_looks: bool,
-    is_waiting: bool,
-    needs_no_kind: bool,
-    once: Option<Once<K>>,
-    pub(super) ticket: Option<Ticket>,
+    pub(super) in_set: Option<InSet>,
+    /// The digest of the value to run for, and the test of whether a run has finished.
+    once: Option<(String, Test<K>)>,
 }
 
-/// A child's part in its set. Until it has succeeded, the pass is not complete.
-pub(super) struct Ticket {
+type Test<K> = Box<dyn Fn(&K) -> bool + Send + Sync>;
+
+/// What a child's apply shares with its set.
+pub(super) struct InSet {
+    /// The set's count of the applies that have not succeeded, this one among them.
     pub(super) unfinished: Arc<AtomicUsize>,
     pub(super) cache: Option<Arc<Cache>>,
 }
 
-impl Ticket {
-    fn succeeded(self) {
-        self.unfinished.fetch_sub(1, Ordering::SeqCst);
-    }
-}
-
 impl<K> From<Always> for Conditional<K> {
     fn from(_: Always) -> Self {
-        Self {
-            only_looks: false,
-            is_waiting: false,
-            needs_no_kind: false,
-            once: None,
-            ticket: None,
-        }
+        Self { only_looks: false, in_set: None, once: None }
     }
 }
 
@@ -62,31 +52,31 @@ impl<K> fmt::Debug for Conditional<K> {
 }
 
 impl<'a, K, M: Into<Conditional<K>>> Apply<'a, K, M> {
-    pub(super) fn in_mode(
-        self,
-        edit: impl FnOnce(&mut Conditional<K>),
-    ) -> Apply<'a, K, Conditional<K>> {
+    pub(super) fn conditional(self) -> Apply<'a, K, Conditional<K>> {
         let Self { applier, target, desired, cached, options, mode } = self;
-        let mut mode = mode.into();
-        edit(&mut mode);
-        Apply { applier, target, desired, cached, options, mode }
+        Apply { applier, target, desired, cached, options, mode: mode.into() }
     }
 
-    /// Only finds the live object and its [diff](Reconciled::diff). Nothing is written, remembered or
-    /// counted.
+    /// Only finds the live object, and the [diff](Reconciled::diff) that the apply would make, with all
+    /// its options. Nothing is written, remembered or counted. If more than labels, annotations or
+    /// data would change, the server is asked by dry run.
     pub fn look_only(self) -> Apply<'a, K, Conditional<K>> {
-        self.in_mode(|mode| mode.only_looks = true)
+        let mut apply = self.conditional();
+        apply.mode.only_looks = true;
+        apply
     }
 
     /// Applies only if `condition` holds now, such as that another child is ready. If not, the result is
     /// [`Skip::Waiting`] at once, and a set does not prune the object. Let a watch bring the next pass.
-    pub fn when(self, condition: impl FnOnce() -> bool) -> Apply<'a, K, Conditional<K>> {
-        self.in_mode(|mode| mode.is_waiting |= !condition())
+    pub fn when(mut self, condition: impl FnOnce() -> bool) -> Apply<'a, K, Conditional<K>> {
+        self.options.is_waiting |= !condition();
+        self.conditional()
     }
 
     /// Skips the apply if the server does not have the kind. That is remembered for 15 seconds.
-    pub fn if_served(self) -> Apply<'a, K, Conditional<K>> {
-        self.in_mode(|mode| mode.needs_no_kind = true)
+    pub fn if_served(mut self) -> Apply<'a, K, Conditional<K>> {
+        self.options.skips_if_not_served = true;
+        self.conditional()
     }
 
     /// Runs a Job, or the like, once for `value`. When `has_finished` says so of the object, that is
@@ -110,7 +100,9 @@ impl<'a, K, M: Into<Conditional<K>>> Apply<'a, K, M> {
         value: &str,
         has_finished: impl Fn(&K) -> bool + Send + Sync + 'static,
     ) -> Apply<'a, K, Conditional<K>> {
-        self.in_mode(|mode| mode.once = Some(Once::new(value, has_finished)))
+        let mut apply = self.conditional();
+        apply.mode.once = Some((runs::digest_of(value), Box::new(has_finished)));
+        apply
     }
 }
 
@@ -122,41 +114,46 @@ where
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { applier, target, desired, cached, options, mut mode } = self;
+        let Self { applier, target, desired, mut cached, mut options, mode } = self;
+        options.once = mode.once.map(|(digest, test)| {
+            let has_finished =
+                move |it: &dyn Object| (it as &dyn Any).downcast_ref().is_some_and(&test);
+            Once { digest, has_finished: Box::new(has_finished) }
+        });
+        let goal = if mode.only_looks { Goal::Look } else { Goal::Apply };
         Box::pin(async move {
-            let (ticket, families, about) =
-                (mode.ticket.take(), applier.families.clone(), target.clone());
-            let mut apply = Apply { applier, target, desired, cached, options, mode: Always };
-            let health = match ticket.as_ref().and_then(|ticket| ticket.cache.as_ref()) {
-                Some(cache) => {
-                    let health = cache.started().await;
-                    let found = || typed(cache.get(&about).filter(|_| health == Health::Synced)?);
-                    apply.cached = apply.cached.or_else(found);
-                    Some(health)
-                }
-                None => None,
-            };
-            let absent = |call_again_in| Inner::Skipped {
-                why: Skip::NotServed,
-                object: None,
-                diff: None,
-                call_again_in,
-            };
-            let absence = families.absence(&about).filter(|_| health != Some(Health::Synced));
-            let result =
-                if mode.needs_no_kind && (health == Some(Health::NotServed) || absence.is_some()) {
-                    Ok(absent(absence))
-                } else {
-                    apply.options.may_be_unserved = mode.needs_no_kind;
-                    match run(apply, &mode).await {
-                        Err(error) if mode.needs_no_kind && error.is_kind_not_served() => {
-                            Ok(absent(Some(families.note_absent(&about))))
-                        }
-                        result => result,
-                    }
+            let cache = mode.in_set.as_ref().and_then(|set| set.cache.as_ref());
+            let mut health = None;
+            if let Some(cache) = cache {
+                health = Some(cache.started().await);
+                cached = cached.or_else(|| {
+                    typed(cache.get(&target).filter(|_| health == Some(Health::Synced))?)
+                });
+            }
+            let (families, may_skip) = (applier.families.clone(), options.skips_if_not_served);
+            let absence = families.absence(&target).filter(|_| health != Some(Health::Synced));
+            let inner = if may_skip && (health == Some(Health::NotServed) || absence.is_some()) {
+                Inner::skip(Skip::NotServed, None, absence)
+            } else {
+                let apply = Apply {
+                    applier,
+                    target: target.clone(),
+                    desired,
+                    cached,
+                    options,
+                    mode: Always,
                 };
-            ticket.into_iter().filter(|_| result.is_ok()).for_each(Ticket::succeeded);
-            result.map(|inner| Reconciled { target: about, inner })
+                match apply.run(goal).await {
+                    Err(error) if may_skip && error.is_kind_not_served() => {
+                        Inner::skip(Skip::NotServed, None, Some(families.note_absent(&target)))
+                    }
+                    result => Inner::new(result?),
+                }
+            };
+            if let Some(set) = mode.in_set {
+                set.unfinished.fetch_sub(1, Ordering::SeqCst);
+            }
+            Ok(Reconciled { target, inner })
         })
     }
 }
@@ -164,42 +161,5 @@ where
 /// A cache may have been made for another Rust type of the same kind.
 fn typed<K: Object + DeserializeOwned>(object: Arc<dyn Object>) -> Option<Arc<K>> {
     let converted = || K::deserialize(object.to_json()).ok().map(Arc::new);
-    (object.clone() as Arc<dyn Any + Send + Sync>).downcast().ok().or_else(converted)
-}
-
-async fn run<K>(mut apply: Apply<'_, K>, mode: &Conditional<K>) -> Result<Inner<K>, Error>
-where
-    K: Resource + Serialize + DeserializeOwned + Send + Sync + 'static,
-{
-    if apply.desired.is_err() {
-        return apply.await.map(Inner::Applied);
-    }
-    if let Some(once) = &mode.once {
-        once.mark(&mut apply)?;
-        if once.is_recorded(&apply) {
-            return Ok(Inner::skip(Skip::RanAlready, apply.cached));
-        }
-    }
-    if mode.only_looks {
-        return look(apply).await;
-    }
-    if let Some(once) = &mode.once
-        && let Some(skip) = once::prepare(once, &mut apply, mode.is_waiting).await?
-    {
-        return Ok(Inner::skip(skip, apply.cached));
-    }
-    if mode.is_waiting {
-        return Ok(Inner::skip(Skip::Waiting, apply.cached));
-    }
-    apply.await.map(Inner::Applied)
-}
-
-async fn look<K: Object + DeserializeOwned>(apply: Apply<'_, K>) -> Result<Inner<K>, Error> {
-    let Apply { applier, target, desired, cached, options, .. } = apply;
-    let settings = applier.settings(&target).await;
-    let wish = Wish::new(settings, target, desired, options).map_err(|refused| refused.1)?;
-    let object = side::current(&applier, &wish.target, cached).await?;
-    object.iter().try_for_each(|live| ownership::check_may_write(&wish, live.metadata()))?;
-    let diff = object.as_deref().map(|live| wish.compare(live)).transpose()?;
-    Ok(Inner::Skipped { why: Skip::OnlyLooked, object, diff, call_again_in: None })
+    crate::model::object::downcast(object.clone()).or_else(converted)
 }

@@ -1,27 +1,25 @@
 //! Deletes the children that a set no longer wants.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::atomic::Ordering;
 
-use kube::{api::ListParams, core::ObjectMeta};
+use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::{Children, set::Place};
 use crate::{
-    Deletion, Error, Target,
-    api::{
-        children::{Children, set::Place},
-        delete,
-        delete::Guards,
-    },
     formats::membership::SET_LABEL,
-    kinds::data,
-    model::object::items,
-    run::side,
+    model::{Deletion, Error, Target, object::items},
+    plan::{
+        Options, Start,
+        remove::{
+            Removal,
+            prune::{self, Member, Verdict},
+        },
+    },
+    run::wire,
     watch::cache::Health,
 };
-
-/// An object with this annotation is never pruned, whatever its value.
-const KEEP: &str = "becalm.rs/keep";
 
 /// What a [prune](Children::prune) did. One child's failure does not stop the others, and is tried again
 /// by the next pass. [`Children`] has an example.
@@ -66,16 +64,6 @@ impl Pruned {
     }
 }
 
-struct Member {
-    target: Target,
-    metadata: ObjectMeta,
-    object: Value,
-}
-
-fn is_kept(live: &ObjectMeta) -> bool {
-    live.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(KEEP))
-}
-
 impl Children<'_> {
     /// Deletes the children that this set has applied before, also before a restart, and that this pass
     /// has neither applied nor kept.
@@ -85,7 +73,7 @@ impl Children<'_> {
     /// whatever another owner controls or this manager never applied, whatever its labels. It needs
     /// `delete` on the children, and reads the parent first if it may.
     pub async fn prune(self) -> Pruned {
-        if self.only_looks {
+        if self.is_read_only() {
             return Pruned::skip("the pass only looked");
         } else if self.unfinished.load(Ordering::SeqCst) > 0 {
             return Pruned::skip("a child was not applied");
@@ -95,20 +83,7 @@ impl Children<'_> {
         let mut pruned = Pruned::default();
         let is_unwanted = |target: &Target| !self.wanted().contains(&target.identity().to_string());
         let doomed = self.members(true, &is_unwanted, &mut pruned).await;
-        if !doomed.is_empty() {
-            match side::read(self.applier, &self.parent.target).await {
-                Ok(fresh) if fresh.as_ref().is_some_and(|fresh| self.parent.is_current(fresh)) => {}
-                Ok(_) => return Pruned::skip("the parent has changed"),
-                Err(error) if error.is_forbidden() => {}
-                Err(error) => {
-                    return Pruned {
-                        errors: vec![error],
-                        ..Pruned::skip("the parent cannot be read")
-                    };
-                }
-            }
-        }
-        self.delete_all(doomed, pruned).await
+        self.delete_all(doomed, true, pruned).await
     }
 
     /// Deletes every child that has no reference to the parent, for the parent's finalizer. The garbage
@@ -121,10 +96,13 @@ impl Children<'_> {
     /// }
     /// ```
     pub async fn remove_unowned(self) -> Pruned {
+        if self.only_looks {
+            return Pruned::skip("the pass only looked");
+        }
         let mut pruned = Pruned::default();
         let is_unowned = |target: &Target| self.parent.reference_for(target).is_err();
         let doomed = self.members(false, &is_unowned, &mut pruned).await;
-        self.delete_all(doomed, pruned).await
+        self.delete_all(doomed, false, pruned).await
     }
 
     /// The chosen members that are to be deleted. The others go into `pruned`.
@@ -142,15 +120,17 @@ impl Children<'_> {
                 Err(error) => pruned.errors.push(error),
             }
         }
-        let going = found.extract_if(.., |member| member.metadata.deletion_timestamp.is_some());
-        pruned.terminating.extend(going.map(|member| member.target));
-        // Seeing this here keeps a set with such a child from sending requests on every pass.
-        let is_spared = |Member { target, metadata, object }: &mut Member| {
-            is_kept(metadata)
-                || (!self.allows_data_loss
-                    && (data::is_data(target) || data::takes_claims_along(target, object)))
-        };
-        pruned.spared.extend(found.extract_if(.., is_spared).map(|member| member.target));
+        found.retain(|member| match prune::verdict(member, self.allows_data_loss) {
+            Verdict::Delete => true,
+            Verdict::IsTerminating => {
+                pruned.terminating.push(member.target.clone());
+                false
+            }
+            Verdict::Spare => {
+                pruned.spared.push(member.target.clone());
+                false
+            }
+        });
         found
     }
 
@@ -162,8 +142,9 @@ impl Children<'_> {
     ) -> Result<Vec<Member>, Error> {
         let member = |metadata: &ObjectMeta, object: &dyn Fn() -> Value| {
             let target = Target::of(metadata, place.resource.clone(), metadata.namespace.is_some());
-            (is_chosen(&target) && self.membership.includes(metadata, &self.applier.manager))
-                .then(|| Member { target, metadata: metadata.clone(), object: object() })
+            (is_chosen(&target)
+                && self.membership.includes(metadata, &self.applier.engine.settings.manager))
+            .then(|| Member { target, metadata: metadata.clone(), object: object() })
         };
         if let Some(cache) = place.cache.as_ref().filter(|_| uses_caches)
             && matches!(cache.started().await, Health::Synced | Health::NotServed)
@@ -182,33 +163,37 @@ impl Children<'_> {
         if self.applier.families.absence(&all).is_some() && uses_caches {
             return Ok(Vec::new());
         }
-        let params =
-            ListParams::default().labels(&format!("{SET_LABEL}={}", self.membership.label));
-        let list = side::list(self.applier, &all, &all.collection(), &params).await?;
+        let selector = format!("{SET_LABEL}={}", self.membership.label);
+        let list = wire::list(&self.applier.engine.client, &all, &selector).await?;
         let listed = |object: &Value| {
             member(&ObjectMeta::deserialize(&object["metadata"]).ok()?, &|| object.clone())
         };
         Ok(items(&list["items"]).filter_map(listed).collect())
     }
 
-    async fn delete_all(&self, doomed: Vec<Member>, mut pruned: Pruned) -> Pruned {
-        let guards = Guards { allows_data_loss: self.allows_data_loss, ..Guards::default() };
+    async fn delete_all(
+        &self,
+        doomed: Vec<Member>,
+        needs_current_parent: bool,
+        mut pruned: Pruned,
+    ) -> Pruned {
         for Member { target, metadata, object } in doomed {
-            // If the object has changed since it was seen, it is judged again.
-            let check = |live: &ObjectMeta| {
-                let is_member = live.uid == metadata.uid
-                    && self.membership.includes(live, &self.applier.manager);
-                let has_left =
-                    || Error::NotOurs { object: target.to_string(), reason: "it has left the set" };
-                (is_member && !is_kept(live)).then_some(()).ok_or_else(has_left)
+            let removal = Removal {
+                allows_data_loss: self.allows_data_loss,
+                member_uid: metadata.uid,
+                needs_current_parent,
+                ..Removal::default()
             };
-            let result =
-                delete::delete(self.applier, &target, Some(Arc::new(object)), &guards, &check)
-                    .await;
-            match result {
-                Ok(Deletion::Absent) | Err(Error::NotOurs { .. }) => {}
-                Ok(deletion) => {
-                    tracing::debug!("{target} pruned");
+            let options = Options {
+                parent: Some(self.parent.clone()),
+                membership: Some(self.membership.clone()),
+                ..Options::default()
+            };
+            match self.applier.remove(target.clone(), removal, options, Start::Listed(object)).await
+            {
+                Ok(None) => return Pruned { skipped: Some("the parent has changed"), ..pruned },
+                Ok(Some(Deletion::Absent)) | Err(Error::NotOurs { .. }) => {}
+                Ok(Some(deletion)) => {
                     self.applier.families.remove_child(&self.membership.parent, &target);
                     pruned
                         .terminating

@@ -2,21 +2,14 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use becalm_eq::Diff;
 
-use crate::{Applied, Target};
-
-/// Why nothing was applied. [`Reconciled`] has an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Skip {
-    /// The call was to [look only](crate::Apply::look_only), or the set's parent is being deleted.
-    OnlyLooked,
-    /// Its [condition](crate::Apply::when) does not hold yet, or an earlier run is still under way.
-    Waiting,
-    /// The server [does not have the kind](crate::Apply::if_served).
-    NotServed,
-    /// It has [finished once](crate::Apply::once) for this value.
-    RanAlready,
-}
+use crate::{
+    api::applied::Applied,
+    model::{
+        Error, Skip, Target,
+        object::{Object, downcast},
+    },
+    plan::{Call, Finished, Preview},
+};
 
 /// The result of an apply that may do nothing: that of a set's child, or one in a mode.
 ///
@@ -35,6 +28,7 @@ pub enum Skip {
 /// settings.data = None;
 /// let looked = applier.apply(&settings).look_only().await?;
 /// assert!(looked.diff().unwrap().to_string().starts_with("data"));
+/// assert!(!looked.would_recreate() && looked.would_fail().is_none());
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
@@ -44,19 +38,48 @@ pub struct Reconciled<K> {
 }
 
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Inner<K> {
     Applied(Applied<K>),
-    Skipped {
-        why: Skip,
-        object: Option<Arc<K>>,
-        diff: Option<Diff>,
-        call_again_in: Option<Duration>,
-    },
+    Skipped(Skipped<K>),
 }
 
-impl<K> Inner<K> {
-    pub(super) fn skip(why: Skip, object: Option<Arc<K>>) -> Self {
-        Self::Skipped { why, object, diff: None, call_again_in: None }
+#[derive(Clone)]
+pub(super) struct Skipped<K> {
+    why: Skip,
+    object: Option<Arc<K>>,
+    call_again_in: Option<Duration>,
+    /// It is without the object, which is kept above.
+    preview: Option<Arc<Preview>>,
+}
+
+impl<K: Object> Inner<K> {
+    pub(super) fn new((call, finished): (Arc<Call>, Finished)) -> Self {
+        match finished {
+            Finished::Applied { object, applied } => Applied::new(call, object, applied)
+                .map_or(Self::skip(Skip::Waiting, None, None), Self::Applied),
+            Finished::Skipped { why, object } => Self::skip(why, object, None),
+            Finished::Previewed(mut preview) => Self::Skipped(Skipped {
+                why: Skip::OnlyLooked,
+                object: preview.object.take().and_then(downcast),
+                call_again_in: None,
+                preview: Some(Arc::new(preview)),
+            }),
+            Finished::Deleted(_) | Finished::ParentChanged => Self::skip(Skip::Waiting, None, None),
+        }
+    }
+
+    pub(super) fn skip(
+        why: Skip,
+        object: Option<Arc<dyn Object>>,
+        call_again_in: Option<Duration>,
+    ) -> Self {
+        Self::Skipped(Skipped {
+            why,
+            object: object.and_then(downcast),
+            call_again_in,
+            preview: None,
+        })
     }
 }
 
@@ -73,27 +96,41 @@ impl<K> Reconciled<K> {
 
     /// Why the apply was skipped, if it was.
     pub fn skipped(&self) -> Option<Skip> {
-        if let Inner::Skipped { why, .. } = self.inner { Some(why) } else { None }
+        if let Inner::Skipped(skipped) = &self.inner { Some(skipped.why) } else { None }
     }
 
     /// The live object, if there is one and it is known. After a skip it may not be as desired.
     pub fn object(&self) -> Option<&K> {
         match &self.inner {
             Inner::Applied(applied) => Some(applied.object()),
-            Inner::Skipped { object, .. } => object.as_deref(),
+            Inner::Skipped(skipped) => skipped.object.as_deref(),
         }
     }
 
     /// What an apply would change, if the call only looked and the object exists.
     pub fn diff(&self) -> Option<&Diff> {
-        if let Inner::Skipped { diff, .. } = &self.inner { diff.as_ref() } else { None }
+        self.preview()?.diff.as_ref()
+    }
+
+    /// Whether the apply would delete the object and create it anew, if the call only looked.
+    pub fn would_recreate(&self) -> bool {
+        self.preview().is_some_and(|preview| preview.recreates)
+    }
+
+    /// Why the apply would fail, if the call only looked. The [diff](Self::diff) is then what it asks for.
+    pub fn would_fail(&self) -> Option<&Error> {
+        self.preview()?.failure.as_ref()
+    }
+
+    fn preview(&self) -> Option<&Preview> {
+        if let Inner::Skipped(skipped) = &self.inner { skipped.preview.as_deref() } else { None }
     }
 
     /// When to call again though no watch event comes. See [`Applied::call_again_in`].
     pub fn call_again_in(&self) -> Option<Duration> {
         match &self.inner {
             Inner::Applied(applied) => applied.call_again_in(),
-            Inner::Skipped { call_again_in, .. } => *call_again_in,
+            Inner::Skipped(skipped) => skipped.call_again_in,
         }
     }
 }
@@ -103,8 +140,8 @@ impl<K> fmt::Debug for Reconciled<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.inner {
             Inner::Applied(applied) => applied.fmt(f),
-            Inner::Skipped { why, diff, .. } => {
-                f.debug_struct("Skipped").field("why", why).field("diff", diff).finish()
+            Inner::Skipped(Skipped { why, .. }) => {
+                f.debug_struct("Skipped").field("why", why).field("diff", &self.diff()).finish()
             }
         }
     }

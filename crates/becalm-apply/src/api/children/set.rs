@@ -16,11 +16,11 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::{Conditional, modes::InSet};
 use crate::{
-    Applier, Apply, Target,
-    api::children::{Conditional, modes::Ticket},
+    api::{applier::Applier, apply::Apply},
     formats::membership::{Membership, parent_name},
-    model::{owner::Owner, target::is_namespaced},
+    model::{Target, owner::Owner, target::is_namespaced},
     watch::cache::{Cache, kind_name},
 };
 
@@ -114,7 +114,7 @@ impl Applier {
         self.families
             .remove(&parent_name(&parent))
             .iter()
-            .for_each(|child| self.forget_target(child));
+            .for_each(|child| self.engine.forget(child));
     }
 }
 
@@ -135,9 +135,9 @@ impl<'a> Children<'a> {
                 .into_iter()
                 .map(place)
                 .collect(),
-            only_looks: parent.is_terminating,
+            only_looks: false,
             allows_data_loss: false,
-            is_outdated: applier.families.is_outdated(&membership.parent, uid, parent.age),
+            is_outdated: applier.families.is_outdated(&membership.parent, uid, parent.revision),
             wanted: Mutex::default(),
             unfinished: Arc::default(),
             membership,
@@ -178,7 +178,7 @@ impl<'a> Children<'a> {
         self
     }
 
-    /// Makes the whole pass [look only](Apply::look_only), as for a paused parent. It prunes nothing.
+    /// Makes the whole pass [look only](Apply::look_only), as for a paused parent. It deletes nothing.
     pub fn look_only(mut self) -> Self {
         self.only_looks = true;
         self
@@ -226,7 +226,7 @@ impl<'a> Children<'a> {
         } else if place.is_none() && apply.desired.is_ok() {
             let reason = "its set could not find it again to prune it; give the set a cache, `kind` or `kind_anywhere`";
             apply.desired = Err(target.misuse(reason));
-        } else if !self.only_looks {
+        } else if !self.is_read_only() {
             self.applier.families.add_child(&self.membership.parent, target);
         }
         let options = &mut apply.options;
@@ -236,10 +236,15 @@ impl<'a> Children<'a> {
         (options.membership, options.never_adopts) = (Some(self.membership.clone()), true);
         let cache = place.and_then(|place| place.cache.clone());
         options.has_cache = cache.is_some();
-        apply.in_mode(|mode| {
-            mode.only_looks = self.only_looks;
-            mode.ticket = Some(Ticket { unfinished: self.unfinished.clone(), cache });
-        })
+        let mut apply = apply.conditional();
+        apply.mode.only_looks = self.is_read_only();
+        apply.mode.in_set = Some(InSet { unfinished: self.unfinished.clone(), cache });
+        apply
+    }
+
+    /// A parent that is being deleted gets no more children.
+    pub(super) fn is_read_only(&self) -> bool {
+        self.only_looks || self.parent.is_terminating
     }
 
     fn place_of(&self, target: &Target) -> Option<&Place> {

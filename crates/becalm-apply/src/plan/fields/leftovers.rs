@@ -1,78 +1,62 @@
-//! Finds what an apply leaves beside our fields, though the two exclude each other: a default, or another
-//! manager's field or list item.
+//! Gets past a refusal in place, if a replace could.
 //!
-//! No schema says which fields exclude each other, and a CRD's rules can say anything. So the server is
-//! the judge: dry runs find the least that has to go, starting near the fields that it blames.
+//! An apply leaves a default, or another manager's field or list item, beside ours even where the two
+//! exclude each other. No schema says which do, and a CRD's rules can say anything. So dry runs find the
+//! least that has to go, starting near the fields that the server blames.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    iter::successors,
-};
+use std::{collections::HashSet, iter::successors};
 
-use becalm_eq::{ChangeKind, Doubt, FieldPath};
+use becalm_eq::{ChangeKind, FieldPath};
 use kube::core::Status;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::{difference, managers, trial::Trial};
 use crate::{
     model::{field_set, refusal},
     plan::{
-        Facts, Wish,
-        facts::Live,
-        fields::managers,
-        steps::{Question, Step},
+        Call, State, Step, judge,
+        request::Attempt,
+        send,
+        state::Live,
+        write::{admission, rehearsal},
     },
 };
 
-/// The most dry runs for one refusal. Finding one leftover among a thousand takes about twenty.
-const MOST_TRIALS: usize = 48;
-
-/// The object as the apply would leave it.
-pub(crate) fn predicted(live: &Live) -> Value {
-    let mut object = live.raw.clone();
-    if let Ok(patch) = serde_json::from_value::<json_patch::Patch>(live.diff.to_json_patch()) {
-        // One that does not fit leaves the object as it is, and the first trial then passes.
-        let _ = json_patch::patch(&mut object, &patch);
-    }
-    object
-}
-
-/// Takes the leftovers that are in the way, so that the next apply removes them. If there are none, it
-/// returns whether that is certain.
-pub(crate) fn clear(wish: &Wish, facts: &Facts, live: &Live, status: &Status) -> Step<bool> {
+/// Sends what clears the way, if anything does. Otherwise returns whether it is sure that nothing does.
+pub(in crate::plan) fn clear(
+    call: &Call,
+    state: &State,
+    live: &Live,
+    attempt: &Attempt,
+    status: &Status,
+) -> Step<bool> {
     // Making room is no reason to remove what others have stored.
     let is_about_a_value =
         |reason: &str| reason.starts_with("FieldValue") && !reason.starts_with("FieldValueToo");
     let causes = refusal::causes(status).filter(|cause| is_about_a_value(&cause.reason));
     let mut places: Vec<FieldPath> =
         causes.map(|cause| refusal::field_of(cause).unwrap_or_default()).collect();
-    let trials = Trials { facts, live, predicted: predicted(live) };
-    let candidates = candidates(wish, live, &trials.predicted);
-    let is_blamed = |path: &&FieldPath| places.iter().any(|place| place.overlaps(path));
-    let removals = live.diff.changes().iter().filter(|change| change.kind() == ChangeKind::Removed);
-    let removals: Vec<FieldPath> =
-        removals.map(|change| change.field_path()).filter(is_blamed).cloned().collect();
-    if places.is_empty() || (candidates.is_empty() && removals.is_empty()) {
+    if places.is_empty() {
         return Ok(true);
     }
-    match trials.pass_without(&[])? {
-        Some(false) => {}
-        // The prediction passes, so this server merges otherwise, and keeps what was to be removed.
-        Some(true) => return managers::take(wish, live, &removals, wish.conflicts).map(|()| false),
-        None => return Ok(false),
+    let trial = Trial::new(call, state, live, attempt);
+    match trial.without(&[])? {
+        Ok(result) => return mend_the_merge(trial, result, &places),
+        Err(status) if !status.is_invalid() => return Ok(false),
+        Err(_) => {}
     }
+
+    let differences = difference::find(call, live, &trial.predicted, &attempt.body).into_iter();
+    let candidates: Vec<FieldPath> =
+        differences.filter(|it| it.second.is_none()).map(|it| it.path).collect();
     let mut tried = 0;
     while !places.is_empty() {
         let is_near = |candidate: &&FieldPath| places.iter().any(|place| place.overlaps(candidate));
         let near: Vec<FieldPath> = candidates.iter().filter(is_near).cloned().collect();
         if near.len() > tried {
-            match trials.pass_without(&near)? {
+            match trial.passes_without(&near)? {
                 Some(false) => tried = near.len(),
-                Some(true) => {
-                    if let Some(least) = trials.least(&[], &near)? {
-                        managers::take(wish, live, &trials.narrow(least)?, wish.conflicts)?;
-                    }
-                    return Ok(false);
-                }
+                Some(true) => return remove_the_least(trial, &near),
                 None => return Ok(false),
             }
         }
@@ -82,125 +66,100 @@ pub(crate) fn clear(wish: &Wish, facts: &Facts, live: &Live, status: &Status) ->
     Ok(true)
 }
 
-/// What the apply keeps, though a fresh create of desired would not have it.
-pub(crate) fn candidates(wish: &Wish, live: &Live, predicted: &Value) -> Vec<FieldPath> {
-    let Ok(diff) = wish.comparer.equivalent(&wish.desired, &live.raw) else { return Vec::new() };
-    let changes = diff
-        .changes()
-        .iter()
-        .filter(|it| matches!(it.kind(), ChangeKind::Removed | ChangeKind::Changed));
-    let doubts = diff.doubts().iter().filter_map(|doubt| match doubt {
-        Doubt::NoSchema { path, .. } => path.parse().ok(),
-        _ => None,
-    });
-    // Removing these would let something be deleted.
-    let guards = ["finalizers", "ownerReferences"]
-        .map(|name| FieldPath::default().field("metadata").field(name));
-    let paths = changes.map(|change| change.field_path().clone()).chain(doubts);
-    paths
-        .filter(|path| {
-            path.get(&wish.desired).is_none_or(Value::is_null) && path.get(predicted).is_some()
-        })
-        .filter(|path| !guards.iter().any(|guard| guard.overlaps(path)))
-        .collect()
+/// The server accepts what the apply should give, so its merge gives something else. It turns an
+/// emptied map into a null, for one. Returns as [`clear`] does.
+fn mend_the_merge(trial: Trial<'_>, result: &Value, blamed: &[FieldPath]) -> Step<bool> {
+    let Trial { call, state, live, body, .. } = trial;
+    let removals = live.diff.changes().iter().filter(|change| change.kind() == ChangeKind::Removed);
+    let removals = removals
+        .map(|change| change.field_path())
+        .filter(|path| blamed.iter().any(|it| it.overlaps(path)));
+    managers::take(call, live, &removals.cloned().collect::<Vec<_>>(), call.settings.conflicts)?;
+
+    let fresh = rehearsal::fresh(call, state, live, 0)?;
+    let mut missed = difference::find(call, live, result, fresh.as_ref().unwrap_or(body));
+    missed.retain(|it| it.second.is_some());
+    // A create has a default here that the object cannot get, such as a Job's `completions`.
+    let is_immutable = admission::is_immutable(call);
+    if missed.iter().any(|it| it.first.is_none() && is_immutable(&it.path)) {
+        return Ok(true);
+    }
+    // A prediction that misses the refused change would pass too, and store only the rest.
+    if missed.iter().any(|it| it.path.get(body).is_some() && it.first == it.path.get(&live.raw)) {
+        return Ok(false);
+    }
+    replace_once(trial)
 }
 
-struct Trials<'t> {
-    facts: &'t Facts,
-    live: &'t Live,
-    predicted: Value,
-}
-
-impl Trials<'_> {
-    /// Whether the server would accept the apply's result without these paths, if it can be told.
-    fn pass_without(&self, paths: &[FieldPath]) -> Step<Option<bool>> {
-        let mut object = self.predicted.clone();
-        for path in paths {
-            path.set(&mut object, None);
-        }
-        let mut operations = replacements(&self.live.raw, &object, "");
-        operations.extend(replacements(
-            &self.live.raw["metadata"],
-            &object["metadata"],
-            "/metadata",
-        ));
-        match self.facts.ask(Question::TryPatch(operations.into())) {
-            Err(_) if self.facts.answers.len() >= MOST_TRIALS => Ok(None),
-            answer => {
-                Ok(answer?
-                    .map_or_else(|status| status.is_invalid().then_some(false), |_| Some(true)))
-            }
-        }
-    }
-
-    /// Replaces each map or list by those of its parts that have to go, where that is enough. A list
-    /// item goes whole, since it would mean something else without a part.
-    fn narrow(&self, mut waiting: Vec<FieldPath>) -> Step<Vec<FieldPath>> {
-        let owned: Vec<FieldPath> =
-            field_set::entries(self.live.metadata()).flat_map(field_set::paths_of).collect();
-        let mut gone = Vec::new();
-        while let Some(whole) = waiting.pop() {
-            let is_item = whole
-                .parent()
-                .and_then(|list| list.get(&self.live.raw))
-                .is_some_and(Value::is_array);
-            let mut seen = HashSet::new();
-            let parts: Vec<FieldPath> = (owned.iter().filter(|_| !is_item))
-                .filter_map(|path| {
-                    successors(Some(path), |it| it.parent()).find(|it| it.parent() == Some(&whole))
-                })
-                .filter(|part| seen.insert(*part))
-                .cloned()
-                .collect();
-            let others = [&gone[..], &waiting].concat();
-            if parts.len() > 1
-                && self.pass_without(&[&others[..], &parts].concat())? == Some(true)
-                && let Some(least) =
-                    self.least(&others, &parts)?.filter(|least| least.len() < parts.len())
-            {
-                waiting.extend(least);
-            } else {
-                gone.push(whole);
-            }
-        }
-        Ok(gone)
-    }
-
-    /// The least of `rest` that has to go. Removing `gone` is not enough, and removing both is.
-    fn least(&self, gone: &[FieldPath], rest: &[FieldPath]) -> Step<Option<Vec<FieldPath>>> {
-        if rest.len() <= 1 {
-            return Ok(Some(rest.into()));
-        }
-        let (first, second) = rest.split_at(rest.len() / 2);
-        for half in [first, second] {
-            match self.pass_without(&[gone, half].concat())? {
-                Some(true) => return self.least(gone, half),
-                Some(false) => {}
-                None => return Ok(None),
-            }
-        }
-        let Some(of_second) = self.least(&[gone, first].concat(), second)? else { return Ok(None) };
-        let of_first = self.least(&[gone, &of_second].concat(), first)?;
-        Ok(of_first.map(|of_first| [of_first, of_second].concat()))
+/// Replaces the object, unless that would change nothing or this call has written already.
+fn replace_once(trial: Trial<'_>) -> Step<bool> {
+    let is_futile = judge::has_same_content(trial.call, &trial.predicted, &trial.live.raw);
+    if is_futile || !trial.state.journal.changes.is_empty() {
+        Ok(false)
+    } else {
+        send(trial.into_replace())
     }
 }
 
-/// JSON patch operations that replace each member that differs whole, so that they still fit if a
-/// controller writes the status meanwhile.
-fn replacements(old: &Value, new: &Value, prefix: &str) -> Vec<Value> {
-    let names =
-        [old, new].into_iter().filter_map(Value::as_object).flat_map(|members| members.keys());
-    let names: BTreeSet<&String> = names.collect();
-    let operation = |name: &String| {
-        let path = format!("{prefix}/{}", json_patch::jsonptr::Token::new(name).encoded());
-        match new.get(name) {
-            Some(value) => json!({"op": "add", "path": path, "value": value}),
-            None => json!({"op": "remove", "path": path}),
+/// Removing all of `enough` passes. This removes the least of it that does.
+fn remove_the_least(mut trial: Trial<'_>, enough: &[FieldPath]) -> Step<bool> {
+    let Some(least) = least(&trial, &[], enough)? else { return Ok(false) };
+    let least = narrow(&trial, least)?;
+    managers::take(trial.call, trial.live, &least, trial.call.settings.conflicts)?;
+    // They are ours already, and an apply keeps them all the same.
+    for path in &least {
+        path.set(&mut trial.predicted, None);
+    }
+    replace_once(trial)
+}
+
+/// The least of `rest` that has to go. Removing `gone` is not enough, and removing both is.
+fn least(
+    trial: &Trial<'_>,
+    gone: &[FieldPath],
+    rest: &[FieldPath],
+) -> Step<Option<Vec<FieldPath>>> {
+    if rest.len() <= 1 {
+        return Ok(Some(rest.into()));
+    }
+    let (first, second) = rest.split_at(rest.len() / 2);
+    for half in [first, second] {
+        match trial.passes_without(&[gone, half].concat())? {
+            Some(true) => return least(trial, gone, half),
+            Some(false) => {}
+            None => return Ok(None),
         }
-    };
-    names
-        .into_iter()
-        .filter(|name| *name != "metadata" && old.get(name) != new.get(name))
-        .map(operation)
-        .collect()
+    }
+    let Some(of_second) = least(trial, &[gone, first].concat(), second)? else { return Ok(None) };
+    let of_first = least(trial, &[gone, &of_second].concat(), first)?;
+    Ok(of_first.map(|of_first| [of_first, of_second].concat()))
+}
+
+/// Replaces each map or list by those of its parts that have to go, where that is enough. A list item
+/// goes whole, since it would mean something else without a part.
+fn narrow(trial: &Trial<'_>, mut waiting: Vec<FieldPath>) -> Step<Vec<FieldPath>> {
+    let owned: Vec<FieldPath> =
+        field_set::entries(trial.live.metadata()).flat_map(field_set::paths_of).collect();
+    let mut gone = Vec::new();
+    while let Some(whole) = waiting.pop() {
+        let is_item =
+            whole.parent().and_then(|list| list.get(&trial.live.raw)).is_some_and(Value::is_array);
+        let part_of = |path| {
+            successors(Some(path), |it: &&FieldPath| it.parent())
+                .find(|it| it.parent() == Some(&whole))
+        };
+        let mut seen = HashSet::new();
+        let parts = owned.iter().filter(|_| !is_item).filter_map(part_of);
+        let parts: Vec<FieldPath> = parts.filter(|part| seen.insert(*part)).cloned().collect();
+        let others = [&gone[..], &waiting].concat();
+        if parts.len() > 1
+            && trial.passes_without(&[&others[..], &parts].concat())? == Some(true)
+            && let Some(least) = least(trial, &others, &parts)?.filter(|it| it.len() < parts.len())
+        {
+            waiting.extend(least);
+        } else {
+            gone.push(whole);
+        }
+    }
+    Ok(gone)
 }

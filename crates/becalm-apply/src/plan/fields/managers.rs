@@ -1,28 +1,26 @@
 //! The requests that edit managedFields.
 
 use becalm_eq::FieldPath;
+use serde_json::Value;
 
+use super::edit::Edit;
 use crate::{
-    Conflicts, Error,
-    model::field_set::Edit,
-    plan::{
-        Wish,
-        facts::Live,
-        steps::{Next, Request, Step},
-    },
+    model::{Conflicts, Error},
+    plan::{Call, Step, Write, fail, send, state::Live},
 };
 
-pub(crate) fn edit(wish: &Wish, live: &Live) -> Edit {
-    Edit::new(live.metadata(), &wish.manager, &wish.target.resource.api_version)
+pub(super) fn edit(call: &Call, live: &Live) -> Edit {
+    Edit::new(live.metadata(), call.manager(), &call.target.resource.api_version)
 }
 
-pub(crate) fn send(edit: Edit) -> Next {
-    Next::Send(Request::EditManagers(edit.into_patch()))
+pub(super) fn store(live: &Live, edit: Edit) -> Step<()> {
+    let version = live.metadata().resource_version.clone();
+    send(Write::EditManagers { entries: edit.into_entries(), version })
 }
 
-/// Passes if these fields are ours alone, and otherwise makes them so, if `policy` allows.
-pub(crate) fn take(wish: &Wish, live: &Live, paths: &[FieldPath], policy: Conflicts) -> Step<()> {
-    let (mut edit, mut conflicts, mut has_taken) = (edit(wish, live), Vec::new(), false);
+/// Makes these fields ours alone if they are not, and if `policy` allows.
+pub(super) fn take(call: &Call, live: &Live, paths: &[FieldPath], policy: Conflicts) -> Step<()> {
+    let (mut edit, mut conflicts, mut has_taken) = (edit(call, live), Vec::new(), false);
     for path in paths {
         if let Some(keys) = path.fields_v1_keys(&live.raw).filter(|keys| !edit.is_ours_alone(keys))
         {
@@ -32,9 +30,27 @@ pub(crate) fn take(wish: &Wish, live: &Live, paths: &[FieldPath], policy: Confli
         }
     }
     if !conflicts.is_empty() && policy != Conflicts::Force {
-        return Err(
-            Error::FieldManagerConflict { object: wish.target.to_string(), conflicts }.into()
-        );
+        return fail(Error::FieldManagerConflict { object: call.target.to_string(), conflicts });
     }
-    if has_taken { Err(send(edit)) } else { Ok(()) }
+    if has_taken { store(live, edit) } else { Ok(()) }
+}
+
+pub(super) fn release_what_body_lacks(
+    edit: &mut Edit,
+    paths: &[FieldPath],
+    live: &Live,
+    body: &Value,
+) {
+    let lacking = paths.iter().filter(|path| path.get(body).is_none());
+    lacking.filter_map(|path| path.fields_v1_keys(&live.raw)).for_each(|keys| edit.release(&keys));
+}
+
+/// Relabels the entries of an API version that the server no longer has, if there are any.
+pub(in crate::plan) fn move_version(call: &Call, live: &Live, retired: &str) -> Step<()> {
+    let mut edit = edit(call, live);
+    if edit.move_version(retired, &call.target.resource.api_version) {
+        store(live, edit)
+    } else {
+        Ok(())
+    }
 }

@@ -6,65 +6,74 @@
 use std::cmp::Ordering;
 
 use becalm_eq::compare_quantities;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::{Value, json};
 
 use crate::{
-    Error,
     kinds::claims,
-    model::object::items,
-    plan::{
-        Facts, Wish,
-        facts::Live,
-        steps::{Question, Step},
-    },
+    memory::{Memory, unconfirmed::Sent},
+    model::{Error, object::items},
+    plan::{Call, Question, State, Step, Write, fail, state::Live},
 };
 
-pub(crate) fn grow_claims(wish: &Wish, facts: &Facts, live: &Live) -> Step<()> {
-    let refuse = |reason: String| Error::CannotGrow { object: wish.target.to_string(), reason };
-    let order = |a: &Value, b: &Value| compare_quantities(a, b).unwrap_or(Ordering::Equal);
-    let mut sizes = Vec::new();
-    for (name, wanted) in claims::template_sizes(&wish.desired) {
-        let stored = claims::template_sizes(&live.raw).find(|(other, _)| *other == name);
-        if let Some((_, stored)) = stored.filter(|(_, stored)| order(wanted, stored).is_lt()) {
-            return Err(refuse(format!("{name} cannot shrink from {stored} to {wanted}")).into());
+/// Reads a claim whose growth was not answered, so that observers hear of it if it has landed.
+pub(in crate::plan) fn confirm_last(state: &State, memory: &Memory) -> Step<()> {
+    if let Some(Sent::Growth { claim, .. }) = memory.unconfirmed().map(|it| &it.write) {
+        // A role needs only `list` on claims.
+        let _ = state.answer(Question::List(claim.collection()))?;
+    }
+    Ok(())
+}
+
+pub(super) fn grow_claims(call: &Call, state: &State, live: &Live) -> Step<()> {
+    let cannot_grow = |reason: String, is_temporary: bool| {
+        fail(Error::CannotGrow { object: call.target.to_string(), reason, is_temporary })
+    };
+    let is_less = |a: &Value, b: &Value| compare_quantities(a, b) == Some(Ordering::Less);
+    let sizes: Vec<(&str, &Value)> = claims::template_sizes(&call.desired).collect();
+    for (name, stored) in claims::template_sizes(&live.raw) {
+        if let Some((_, wanted)) =
+            sizes.iter().find(|(it, wanted)| *it == name && is_less(wanted, stored))
+        {
+            return cannot_grow(format!("{name} cannot shrink from {stored} to {wanted}"), false);
         }
-        sizes.push((name, wanted));
     }
 
-    let all = facts.ask(Question::List(claims::target(&wish.target, "").collection()))?;
-    let all = all.map_err(|status| claims::target(&wish.target, "").refusal_error(status))?;
-    let mut patches = Vec::new();
-    for (claim, (template, size)) in
-        items(&all["items"]).flat_map(|claim| sizes.iter().map(move |it| (claim, it)))
-    {
+    let place = |name: &str| Box::new(call.target.beside::<PersistentVolumeClaim>(name));
+    let all = state.answer(Question::List(place("").collection()))?;
+    let all = all.map_err(|status| place("").refusal_error(status).during("list"))?;
+    let mut growths = Vec::new();
+    for claim in items(&all["items"]).filter(|it| it["metadata"]["deletionTimestamp"].is_null()) {
         let name = claim["metadata"]["name"].as_str().unwrap_or_default();
-        let is_needed = claims::is_made_from(name, template, wish.target.name())
-            && claim["metadata"]["deletionTimestamp"].is_null()
-            && order(claims::size(claim), size).is_lt();
-        if is_needed && claim["status"]["phase"] != "Bound" {
-            return Err(refuse(format!("the claim {name} is not bound")).into());
+        let size = sizes
+            .iter()
+            .find(|(template, _)| claims::is_made_from(name, template, call.target.name()));
+        let Some((_, size)) = size.filter(|(_, size)| is_less(claims::size(claim), size)) else {
+            continue;
+        };
+        if claim["status"]["phase"] != "Bound" {
+            return cannot_grow(format!("the claim {name} is not bound"), true);
         }
         // The uid and the merge keep this from reaching another claim, or creating one.
-        let patch = json!({"metadata": {"uid": claim["metadata"]["uid"]}, "spec": {"resources": {"requests": {"storage": size}}}});
-        patches.extend(is_needed.then(|| (claims::target(&wish.target, name), patch)));
+        let patch =
+            json!({"metadata": {"uid": claim["metadata"]["uid"]}, "spec": claims::spec_with(size)});
+        growths.push((place(name), patch, claim));
     }
 
     // Every claim is tried before any is changed.
-    for is_dry_run in [true, false] {
-        for (target, patch) in &patches {
-            let question = Question::Merge {
-                target: Box::new(target.clone()),
-                patch: patch.clone(),
-                is_dry_run,
-            };
-            match facts.ask(question)? {
-                Err(status) if is_dry_run && matches!(status.code, 403 | 422) => {
-                    return Err(refuse(status.message.clone()).into());
-                }
-                Err(status) => return Err(target.refusal_error(status).into()),
-                Ok(_) => {}
+    for (claim, patch, _) in &growths {
+        match state.answer(Question::DryRunGrowth { claim: claim.clone(), patch: patch.clone() })? {
+            // A right, a quota or a class that forbids it may be put right without a change of ours.
+            Err(status) if matches!(status.code, 403 | 422) => {
+                return cannot_grow(status.message.clone(), status.is_forbidden());
             }
+            Err(status) => return fail(claim.refusal_error(status)),
+            Ok(_) => {}
         }
+    }
+    for (claim, patch, before) in growths {
+        let write = Write::GrowClaim { claim: claim.clone(), patch, before: before.clone() };
+        state.answer(write)?.map_err(|status| claim.refusal_error(status))?;
     }
     Ok(())
 }

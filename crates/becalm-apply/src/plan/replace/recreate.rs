@@ -1,171 +1,150 @@
 //! The checks between a change that cannot be had in place and the delete.
 
-use becalm_eq::Change;
+use becalm_eq::FieldPath;
 use k8s_openapi::api::networking::v1::IPAddress;
-use kube::{
-    api::{DeleteParams, Preconditions, PropagationPolicy},
-    core::{ApiResource, Status},
-};
+use kube::core::Status;
 use serde_json::Value;
 
+use super::{carried, growth};
 use crate::{
-    Error, Recreate, Target,
     kinds::{data, held},
-    model::{object::items, refusal},
-    plan::{
-        Facts, Wish,
-        facts::Live,
-        ownership,
-        replace::{carried, growth},
-        steps::{Question, Request, Step},
-    },
+    model::{Error, Target, object::items, refusal},
+    plan::{Call, Question, State, Step, fail, remove, send, state::Live, write::rehearsal},
 };
 
-/// Why a recreate is in question.
-pub(crate) struct Grounds<'g> {
-    pub(crate) changes: Vec<&'g Change>,
-    /// Whether some are known to be immutable. If not, only a valid create shows that they are.
-    pub(crate) are_known: bool,
-    /// Whether they are known not to be admission's doing.
-    pub(crate) is_sure: bool,
-    pub(crate) refusal: &'g Status,
-}
-
 /// The object that would be created in place of `live`.
-pub(crate) fn replacement(wish: &Wish, live: &Live) -> Result<Value, Error> {
-    if carried::is_wanted(wish) {
-        carried::replacement(wish, &carried::snapshot(live))
+pub(in crate::plan) fn replacement(call: &Call, live: &Live) -> Result<Value, Error> {
+    if carried::is_wanted(call) {
+        carried::replacement(call, &carried::snapshot(live))
     } else {
-        wish.body(None)
+        call.body(None)
     }
 }
 
-pub(crate) fn request(
-    wish: &Wish,
-    facts: &Facts,
+/// Deletes the object to change these `fields`, or says why not. `is_sure` says that their difference
+/// is known not to be admission's doing.
+pub(in crate::plan) fn decide<T>(
+    call: &Call,
+    state: &State,
     live: &Live,
-    grounds: &Grounds<'_>,
-) -> Step<Request> {
-    let (object, body) = (wish.target.to_string(), replacement(wish, live)?);
-    let paths = |changes: &[&Change]| {
-        changes.iter().map(|change| change.path().to_owned()).collect::<Vec<_>>()
+    fields: &[FieldPath],
+    is_sure: bool,
+) -> Step<T> {
+    let texts = |paths: &[FieldPath]| paths.iter().map(FieldPath::to_string).collect::<Vec<_>>();
+    let immutable = |paths: &[FieldPath]| {
+        fail(Error::Immutable { object: call.target.to_string(), fields: texts(paths) })
     };
-    let fields = paths(&grounds.changes);
-    let try_create = || facts.ask(Question::TryCreate(body.clone()));
-    // The name is checked last, so "already exists" says that all else is in order.
-    let is_valid =
-        |answer: Result<&Value, &Status>| answer.err().is_none_or(Status::is_already_exists);
-    if !grounds.are_known && !is_valid(try_create()?) {
-        return Err(wish.target.refusal_error(grounds.refusal).into());
-    }
-    let Some(recreate) = wish.options.recreate.as_ref().filter(|_| !facts.has_deleted) else {
-        return Err(Error::Immutable { object, fields }.into());
+    let Some(recreate) = call.options.recreate.as_ref().filter(|_| !state.journal.has_deleted())
+    else {
+        return immutable(fields);
     };
-    let mut unnamed = grounds.changes.clone();
-    unnamed.retain(|change| {
-        !wish.recreate_only.iter().any(|path| change.field_path().is_within(path))
-    });
-    if !wish.recreate_only.is_empty() && !unnamed.is_empty() {
-        return Err(Error::Immutable { object, fields: paths(&unnamed) }.into());
+    let unnamed = outside_only(call, fields);
+    if !unnamed.is_empty() {
+        return immutable(&unnamed);
     }
-    ownership::check_may_delete(wish, live)?;
-    if !recreate.allows_data_loss && loses_data(wish, facts, live, recreate, &body)? {
-        return Err(Error::WouldLoseData { object, fields }.into());
+    remove::check_may_replace(call, live)?;
+    if !recreate.allows_data_loss
+        && (data::scales_claims_away(&call.target, &live.raw, &replacement(call, live)?)
+            || remove::loses_data(call, state, live, &recreate.propagation)?)
+    {
+        return fail(Error::WouldLoseData {
+            object: call.target.to_string(),
+            fields: texts(fields),
+        });
     }
-    match try_create()? {
-        Err(status) if refusal::is_held(&status.message) => {
-            return Err(
-                Error::HeldByOldObject { object, fields, message: status.message.clone() }.into()
-            );
-        }
-        Err(status) if !status.is_already_exists() => {
-            return Err(wish.target.refusal_error(status).into());
-        }
-        _ => {}
+    check_replacement(call, state, live, &texts(fields))?;
+    if !is_sure {
+        return immutable(fields);
     }
-    check_cluster_ips(wish, facts, live, &body, &fields)?;
-    let bytes = held::stored_size(&wish.target, &body);
-    if bytes > held::MOST_BYTES {
-        return Err(Error::TooLarge { object, bytes, limit: held::MOST_BYTES }.into());
+    if call.options.grows_claims {
+        growth::grow_claims(call, state, live)?;
     }
-    if !grounds.is_sure {
-        return Err(Error::Immutable { object, fields }.into());
+    if carried::is_wanted(call) {
+        carried::save(call, state, live)?;
     }
-    if wish.options.grows_claims {
-        growth::grow_claims(wish, facts, live)?;
-    }
-    if carried::is_wanted(wish) {
-        carried::save(wish, facts, live)?;
-    }
-    let (uid, resource_version) =
-        (live.metadata().uid.clone(), live.metadata().resource_version.clone());
-    let params = DeleteParams {
-        preconditions: Some(Preconditions { uid, resource_version }),
-        propagation_policy: Some(recreate.propagation.clone()),
-        ..Default::default()
-    };
-    Ok(Request::Delete { params: Box::new(params), fields })
+    send(remove::request(live, recreate.propagation.clone(), texts(fields)))
 }
 
-fn loses_data(
-    wish: &Wish,
-    facts: &Facts,
+/// Those of the fields that [`Recreate::only`](crate::Recreate::only) does not allow a delete for.
+pub(in crate::plan) fn outside_only(call: &Call, fields: &[FieldPath]) -> Vec<FieldPath> {
+    let allowed = &call.paths.recreate_only;
+    let is_outside =
+        |field: &&FieldPath| !allowed.is_empty() && !allowed.iter().any(|it| field.is_within(it));
+    fields.iter().filter(is_outside).cloned().collect()
+}
+
+/// Why the server would refuse to create the replacement, if it would. It checks the name last, so
+/// "already exists" says that all else is in order.
+fn refusal_of_create<'s>(call: &Call, state: &'s State, live: &Live) -> Step<Option<&'s Status>> {
+    let answer = state.answer(Question::DryRunCreate(replacement(call, live)?))?;
+    Ok(answer.err().filter(|status| !status.is_already_exists()))
+}
+
+/// Whether a create would accept desired.
+pub(in crate::plan) fn is_valid(call: &Call, state: &State, live: &Live) -> Step<bool> {
+    Ok(rehearsal::fresh(call, state, live, 0)?.is_some()
+        || refusal_of_create(call, state, live)?.is_none())
+}
+
+/// Fails unless the replacement can be expected to be created, once the live object has gone.
+pub(in crate::plan) fn check_replacement(
+    call: &Call,
+    state: &State,
     live: &Live,
-    recreate: &Recreate,
-    replacement: &Value,
-) -> Step<bool> {
-    let (target, live) = (&wish.target, &live.raw);
-    if data::is_data(target) || data::scales_claims_away(target, live, replacement) {
-        return Ok(true);
+    fields: &[String],
+) -> Step<()> {
+    let (object, body) = (call.target.to_string(), replacement(call, live)?);
+    match refusal_of_create(call, state, live)? {
+        Some(status) if refusal::is_held(&status.message) => {
+            return fail(Error::HeldByOldObject {
+                object,
+                fields: fields.into(),
+                message: status.message.clone(),
+            });
+        }
+        Some(status) => return fail(call.target.refusal_error(status)),
+        None => {}
     }
-    if recreate.propagation == PropagationPolicy::Orphan {
-        return Ok(false);
+    check_cluster_ips(call, state, live, &body, fields)?;
+    // What is stored has defaults and managedFields too, which can be several times the rest.
+    if body.to_string().len() < held::MOST_BYTES / 8 {
+        return Ok(());
     }
-    let mut lists = Vec::new();
-    for url in data::lists_of_dependants(target, live) {
-        lists.push(look(wish, facts, Question::ListMetadata(url))?);
-    }
-    Ok(data::takes_claims_along(target, live) || data::owns_claims(live, &lists))
-}
-
-/// The answer to a question that the operator need not have the right to ask.
-fn look<'f>(wish: &Wish, facts: &'f Facts, question: Question) -> Step<Option<&'f Value>> {
-    match facts.ask(question)? {
-        Ok(found) => Ok(Some(found)),
-        Err(status) if matches!(status.code, 403 | 404) => Ok(None),
-        Err(status) => Err(wish.target.refusal_error(status).into()),
+    let stored = rehearsal::fresh(call, state, live, 0)?.unwrap_or(body);
+    match held::stored_size(&call.target, &stored) {
+        bytes if bytes > held::MOST_BYTES => {
+            fail(Error::TooLarge { object, bytes, limit: held::MOST_BYTES })
+        }
+        _ => Ok(()),
     }
 }
 
 /// A dry run takes a Service's fixed address to be free, where the real create would fail.
 fn check_cluster_ips(
-    wish: &Wish,
-    facts: &Facts,
+    call: &Call,
+    state: &State,
     live: &Live,
     body: &Value,
     fields: &[String],
 ) -> Step<()> {
-    let target = &wish.target;
+    let target = &call.target;
     for address in held::cluster_ips(target, body) {
-        let (object, message) =
-            (target.to_string(), format!("the clusterIP {address} is already allocated"));
+        let object = target.to_string();
+        let message = format!("the clusterIP {address} is already allocated");
         let holds_it = |service: &Value| held::cluster_ips(target, service).contains(&address);
         if holds_it(&live.raw) {
-            return Err(Error::HeldByOldObject { object, fields: fields.into(), message }.into());
+            return fail(Error::HeldByOldObject { object, fields: fields.into(), message });
         }
-        let resource = ApiResource::erase::<IPAddress>(&());
-        let entry = Box::new(Target { resource, namespace: None, name: address.to_string() });
-        let is_taken = match facts.ask(Question::Get(entry))? {
+        let entry = Target { namespace: None, ..target.beside::<IPAddress>(&address.to_string()) };
+        let is_taken = match state.answer(Question::Get(Box::new(entry)))? {
             Ok(_) => true,
             Err(status) if refusal::is_gone(status) => false,
             // Up to 1.32 only the Services themselves tell.
-            Err(_) => look(wish, facts, Question::List("/api/v1/services".into()))?
+            Err(_) => remove::if_allowed(call, state, Question::List("/api/v1/services".into()))?
                 .is_some_and(|list| items(&list["items"]).any(holds_it)),
         };
         if is_taken {
-            return Err(
-                Error::Invalid { object, fields: vec!["spec.clusterIP".into()], message }.into()
-            );
+            return fail(Error::Invalid { object, fields: vec!["spec.clusterIP".into()], message });
         }
     }
     Ok(())

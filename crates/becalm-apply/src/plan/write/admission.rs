@@ -1,65 +1,82 @@
 //! Tells a change of desired from what admission made of it when the object was created.
 //!
 //! Admission may rewrite an immutable field on create only. Each later apply of the same desired value
-//! is then refused as a change, though a recreate would give the same object again.
+//! is then refused as a change, though a recreate would give the same object again. Such a field is
+//! *pinned*: the body gets the value that admission makes of it.
 
-use becalm_eq::Change;
-use serde_json::{Value, json};
+use becalm_eq::{Change, FieldPath};
+use serde_json::Value;
 
+use super::{rehearsal, stamping};
 use crate::{
-    kinds,
-    kinds::immutable,
-    memory::{Memory, Standing},
+    formats::stamp,
+    kinds::{allocated, immutable},
+    memory::{Agreement, Memory},
     model::refusal,
-    plan::{
-        Facts, Wish,
-        facts::Live,
-        fields::leftovers,
-        immutability::{immutable_part, is_immutable},
-        replace::recreate,
-        steps::{Attempt, Question, Step},
-        write::stamping,
-    },
+    plan::{Call, State, Step, fail, fields::trial, request::Attempt, state::Live},
 };
 
-/// Longer names keep their length in a rehearsal, since some kinds allow only 52 characters.
-const ROOM_FOR_A_SUFFIX: usize = 40;
-
-pub(crate) enum Finding<'l> {
+pub(super) enum Finding {
     /// The attempt now has what admission makes of desired, and is worth trying again.
     Pinned,
     /// A fresh create would differ from the live object in these.
-    Changed(Vec<&'l Change>),
-    CannotTell,
+    Changed(Vec<FieldPath>),
+    /// These differ, and that may be admission's doing.
+    CannotTell(Vec<FieldPath>),
 }
 
-/// What the memory keeps of an object that stands for this wish.
-pub(crate) fn origin(wish: &Wish, live: &Live) -> u64 {
-    wish.hash((&live.metadata().uid, immutable_part(wish, &wish.without_ignored())))
+fn immutable_paths(call: &Call) -> Vec<FieldPath> {
+    [immutable::paths(&call.target), call.paths.named_immutable.clone()].concat()
 }
 
-/// Leaves the immutable fields as they are, if the object is known to have been made from what is
+/// Whether a field is known to be immutable.
+pub(in crate::plan) fn is_immutable(call: &Call) -> impl Fn(&FieldPath) -> bool + use<> {
+    let target = &call.target;
+    let mutable =
+        [immutable::mutable_paths(target), immutable::usually_mutable(target, &call.desired)]
+            .concat();
+    let paths = immutable_paths(call);
+    move |path| {
+        let is_within = |ancestor: &FieldPath| path.is_within(ancestor);
+        paths.iter().any(is_within) && !mutable.iter().any(is_within)
+    }
+}
+
+/// A hash of the object's uid and of desired's immutable fields. If the memory has the same, the
+/// object was made from what is still wanted of those fields.
+pub(in crate::plan) fn origin(call: &Call, live: &Live) -> u64 {
+    call.hash((
+        &live.metadata().uid,
+        stamp::values_at(immutable_paths(call), &call.without_ignored()),
+    ))
+}
+
+/// Pins the immutable fields, if the memory or the stamp shows that the object was made from what is
 /// still wanted of them. Returns whether that changed the attempt.
-pub(crate) fn pin_known(wish: &Wish, memory: &Memory, live: &Live, attempt: &mut Attempt) -> bool {
+pub(super) fn pin_known(call: &Call, memory: &Memory, live: &Live, attempt: &mut Attempt) -> bool {
     let is_remembered =
-        memory.history().and_then(|history| history.origin) == Some(origin(wish, live));
-    if !is_remembered && !stamping::has_same_origin(wish, live.metadata()) {
+        memory.history().and_then(|history| history.origin) == Some(origin(call, live));
+    if !is_remembered && !stamping::has_same_origin(call, live.metadata()) {
         return false;
     }
-    let is_immutable = is_immutable(wish);
+    let is_immutable = is_immutable(call);
     let is_admissions = |change: &&Change| {
-        is_immutable(change) && change.owners().all(|owner| owner == &*wish.manager)
+        is_immutable(change.field_path()) && change.owners().all(|owner| owner == call.manager())
     };
-    pin(live.diff.changes().iter().filter(is_admissions), &live.raw, attempt)
+    pin(
+        live.diff.changes().iter().filter(is_admissions).map(Change::field_path),
+        &live.raw,
+        attempt,
+    )
 }
 
-fn pin<'l>(
-    changes: impl Iterator<Item = &'l Change>,
+fn pin<'p>(
+    paths: impl Iterator<Item = &'p FieldPath>,
     source: &Value,
     attempt: &mut Attempt,
 ) -> bool {
     let count = attempt.pinned.len();
-    for path in changes.map(Change::field_path) {
+    for path in paths {
         if !attempt.pinned.contains(path) && path.set(&mut attempt.body, path.get(source).cloned())
         {
             attempt.pinned.push(path.clone());
@@ -68,77 +85,50 @@ fn pin<'l>(
     attempt.pinned.len() > count
 }
 
-/// Whether the attempt asks for what the object has at the path of this change.
-pub(crate) fn is_kept(change: &Change, attempt: &Attempt, live: &Live) -> bool {
-    change.field_path().get(&attempt.body) == change.field_path().get(&live.raw)
-}
-
-/// Asks what admission makes of desired today, by a dry-run create under another name.
-pub(crate) fn examine<'l>(
-    wish: &Wish,
-    facts: &Facts,
+/// Finds out which of the `suspects` a fresh create would change too.
+pub(super) fn examine(
+    call: &Call,
+    state: &State,
     memory: &Memory,
     live: &Live,
-    suspects: &[&'l Change],
+    suspects: &[&Change],
     attempt: &mut Attempt,
-) -> Step<Finding<'l>> {
-    let target = &wish.target;
-    if kinds::has_dictated_name(target)
-        || suspects.iter().all(|it| immutable::is_never_admissions(target, it))
-    {
-        return Ok(Finding::Changed(suspects.into()));
+) -> Step<Finding> {
+    let paths = || suspects.iter().map(|change| change.field_path());
+    let all = || paths().cloned().collect();
+    if suspects.iter().all(|change| immutable::is_never_admissions(&call.target, change)) {
+        return Ok(Finding::Changed(all()));
     }
-    let (name, mut body) = (other_name(wish), recreate::replacement(wish, live)?);
-    body["metadata"]["name"] = json!(name);
-    let mut admitted = match facts.ask(Question::TryCreate(body))? {
-        Ok(admitted) => admitted.clone(),
-        Err(status) if !refusal::rules_out_a_write(status) || status.code == 429 => {
-            return Err(target.refusal_error(status).into());
+    let fresh = match rehearsal::ask(call, state, live, 0)? {
+        Some(Ok(fresh)) => fresh,
+        None => return Ok(Finding::Changed(all())),
+        Some(Err(status)) if !refusal::rules_out_a_write(status) || status.code == 429 => {
+            return fail(call.target.refusal_error(status));
         }
         // If the object agreed with an earlier desired value, admission has had no hand in it.
-        Err(_) if has_agreed_before(wish, memory, live) => {
-            return Ok(Finding::Changed(suspects.into()));
+        Some(Err(_)) if has_agreed_before(call, memory, live) => {
+            return Ok(Finding::Changed(all()));
         }
-        Err(_) => return Ok(Finding::CannotTell),
+        Some(Err(_)) => return Ok(Finding::CannotTell(all())),
     };
-    rename(&mut admitted, &name, target.name());
-
-    let predicted = leftovers::predicted(live);
-    let differs = |change: &&Change, other: &Value| {
-        change.field_path().get(&admitted) != change.field_path().get(other)
+    let predicted = trial::patched(live);
+    let is_rewritten = |path: &&FieldPath| {
+        let values = [path.get(&fresh), path.get(&predicted)];
+        values[0] != values[1] && !allocated::are_alike(&call.target, path, values)
     };
-    if pin(
-        suspects.iter().copied().filter(|change| differs(change, &predicted)),
-        &admitted,
-        attempt,
-    ) {
+    // A dry run's node ports are placeholders, which no real write may ask for.
+    let mut admitted = fresh.clone();
+    allocated::release_node_ports(&call.target, &mut admitted, &fresh);
+    if pin(paths().filter(is_rewritten), &admitted, attempt) {
         return Ok(Finding::Pinned);
     }
     Ok(Finding::Changed(
-        suspects.iter().copied().filter(|change| differs(change, &live.raw)).collect(),
+        paths().filter(|path| path.get(&fresh) != path.get(&live.raw)).cloned().collect(),
     ))
 }
 
-fn has_agreed_before(wish: &Wish, memory: &Memory, live: &Live) -> bool {
+fn has_agreed_before(call: &Call, memory: &Memory, live: &Live) -> bool {
     memory.seen.is_some_and(|seen| {
-        seen.uid == wish.hash(&live.metadata().uid) && seen.standing == Standing::Agreed
+        seen.uid == call.hash(&live.metadata().uid) && seen.agreement == Agreement::Full
     })
-}
-
-/// A name that is free, and valid wherever the object's own is.
-fn other_name(wish: &Wish) -> String {
-    let name = wish.target.name();
-    let letters = wish.hash(name).to_le_bytes().map(|byte| char::from(b'a' + byte % 26));
-    let kept = name.len().min(ROOM_FOR_A_SUFFIX).max(name.len().saturating_sub(letters.len()));
-    name[..name.floor_char_boundary(kept)].chars().chain(letters).collect()
-}
-
-/// Admission may copy the name into other values.
-fn rename(value: &mut Value, from: &str, to: &str) {
-    match value {
-        Value::String(text) => *text = text.replace(from, to),
-        Value::Array(items) => items.iter_mut().for_each(|item| rename(item, from, to)),
-        Value::Object(members) => members.values_mut().for_each(|member| rename(member, from, to)),
-        _ => {}
-    }
 }

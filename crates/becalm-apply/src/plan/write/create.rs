@@ -2,28 +2,43 @@
 
 use serde_json::json;
 
-use crate::plan::{
-    Facts, Wish, ownership,
-    replace::carried,
-    steps::{Request, Step},
-    write::stamping,
+use super::stamping;
+use crate::{
+    memory::Memory,
+    plan::{
+        Call, Done, Question, State, Step, Write, fail, fight, nulls, ownership, replace::carried,
+    },
 };
 
 /// An apply creates a missing object whatever version it names. So with one that no object has, it
 /// can only create.
 const NO_SUCH_VERSION: &str = "1";
 
-pub(crate) fn request(wish: &Wish, facts: &Facts) -> Step<Request> {
-    ownership::check_may_create(wish)?;
-    wish.check_before_writing()?;
+/// It never gives a result: once the object exists, the plan goes on as for any other.
+pub(in crate::plan) fn decide(call: &Call, state: &State, memory: &Memory) -> Step<Done> {
+    ownership::check_may_create(call)?;
+    call.check_before_writing()?;
+    fight::before_create(call, state, memory)?;
     // This names a bad path, where the server would answer 500.
-    let against_nothing = wish.comparer.compare(&wish.desired, &json!({}), &wish.manager);
-    drop(against_nothing.map_err(|error| wish.target.compare_error(error))?);
-    let mut body = match carried::read(wish, facts)? {
-        Some(old) => carried::replacement(wish, &old)?,
-        None => wish.body(None)?,
+    let against_nothing = call.comparer.compare(&call.desired, &json!({}), call.manager());
+    drop(against_nothing.map_err(|error| call.target.compare_error(error))?);
+    let mut body = match carried::read(call, state)? {
+        Some(old) => carried::replacement(call, &old)?,
+        None => call.body(None)?,
     };
-    stamping::add(wish, &mut body, None);
-    body["metadata"]["resourceVersion"] = json!(NO_SUCH_VERSION);
-    Ok(Request::Create(body))
+    stamping::add(call, &mut body, None);
+    let create = |mut body: serde_json::Value| {
+        body["metadata"]["resourceVersion"] = json!(NO_SUCH_VERSION);
+        state.refusal(Write::Create(body))
+    };
+
+    let mut refusal = create(body.clone())?;
+    if refusal.is_invalid() && nulls::has_any(call) {
+        match state.answer(Question::DryRunCreate(body.clone()))? {
+            Ok(stored) => nulls::drop_those_missing_in(stored, &mut body),
+            Err(status) => return fail(call.target.refusal_error(status)),
+        }
+        refusal = create(body)?;
+    }
+    fail(call.target.refusal_error(refusal))
 }

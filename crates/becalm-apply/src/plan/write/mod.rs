@@ -1,5 +1,8 @@
+//! Creates and updates an object.
+
 pub(super) mod admission;
 pub(super) mod create;
-pub(super) mod refused;
+mod refused;
+pub(super) mod rehearsal;
 pub(super) mod stamping;
 pub(super) mod update;

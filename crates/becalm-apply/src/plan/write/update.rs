@@ -3,125 +3,128 @@
 use becalm_eq::FieldPath;
 use serde_json::{Value, json};
 
+use super::{admission, refused, rehearsal, stamping};
 use crate::{
     kinds::siblings,
     memory::Memory,
     plan::{
-        Facts, Wish,
-        facts::{Live, QUICK_ATTEMPTS},
-        fields::takeover,
-        judge,
-        judge::Need,
-        ownership,
-        ownership::Relation,
+        Call, Done, Ending, Question, State, Step, Write,
+        fields::{stale, takeover},
+        fight,
+        judge::{self, Need},
+        nulls,
+        ownership::{self, Relation},
         replace::carried,
-        steps::{Attempt, Done, Ending, Question, Recheck, Step},
-        write::{admission, refused, stamping},
+        request::{Attempt, Recheck},
+        state::{Live, QUICK_ATTEMPTS},
     },
 };
 
-pub(crate) fn decide(wish: &Wish, facts: &Facts, memory: &Memory, live: &Live) -> Step<Done> {
-    let relation = ownership::relation(wish, live.metadata())?;
-    carried::clean_up(wish, facts, live)?;
-    let need = judge::need(wish, facts, memory, &*live.typed, &live.diff);
-    if let Need::Nothing(ending) = need {
+pub(in crate::plan) fn decide(
+    call: &Call,
+    state: &State,
+    memory: &Memory,
+    live: &Live,
+) -> Step<Done> {
+    let relation = ownership::relation(call, live.metadata())?;
+    carried::clean_up(call, state, live)?;
+    let need = judge::need(call, state, memory, &*live.typed, &live.diff);
+    if let Need::Nothing(agreement, recheck) = need {
+        let kept = stale::kept(call, state, live)?;
+        return Ok(live.done(Ending::Judged { agreement, recheck, kept }));
+    }
+    if let Some(ending) = fight::before_update(call, state, memory, live) {
         return Ok(live.done(ending));
     }
-    wish.check_before_writing()?;
+    call.check_before_writing()?;
     if relation != Relation::Stays {
-        ownership::check_may_adopt(wish, facts, memory)?;
+        ownership::check_may_adopt(call, state, memory)?;
     }
-    let mut body = wish.body(Some(&live.raw))?;
-    siblings::keep_second_family(&wish.target, &mut body, &live.raw);
-    for path in wish.unfilled(&live.raw) {
-        path.set(&mut body, path.get(&wish.desired).cloned());
+    let mut attempt = Attempt { body: body(call, state, live)?, pinned: Vec::new() };
+    let overruled = |recheck| {
+        live.done(Ending::judged(judge::agreement(call, &*live.typed, &live.diff), recheck))
+    };
+    if let Need::Check = need {
+        admission::pin_known(call, memory, live, &mut attempt);
+        if !would_get_further(call, state, live, &attempt)? {
+            return Ok(overruled(recheck(live, &attempt, Recheck::Later)));
+        }
     }
-    stamping::add(wish, &mut body, live.metadata().uid.as_deref());
-    // The uid keeps an apply from bringing a deleted object back unnoticed.
-    body["metadata"]["uid"] = json!(live.metadata().uid);
-    let mut attempt = Attempt { body, pinned: Vec::new() };
-    if let Need::Check = need
-        && let Some(recheck) = check(wish, facts, memory, live, &mut attempt)?
-    {
-        return Ok(
-            live.done(Ending::Stands(judge::standing(wish, &*live.typed, &live.diff), recheck))
-        );
+    takeover::prepare(call, state, live, &relation, &attempt.body)?;
+    if !state.phase.has_applied() {
+        stale::reset(call, state, live, &attempt)?;
     }
-    takeover::prepare(wish, facts, live, &relation, &attempt.body)?;
 
     // The values of ignored paths come from the read, and so does the right to adopt.
-    let rests_on_the_read = !wish.options.ignored.is_empty() || relation != Relation::Stays;
-    if facts.attempts < QUICK_ATTEMPTS || rests_on_the_read {
+    let rests_on_the_read = !call.options.ignored.is_empty() || relation != Relation::Stays;
+    if state.attempts < QUICK_ATTEMPTS || rests_on_the_read {
         attempt.body["metadata"]["resourceVersion"] = json!(live.metadata().resource_version);
     }
     loop {
-        let status = facts.apply(&attempt.body, &attempt.pinned)?;
-        if facts.applies == 0 {
-            refused::remedy(wish, facts, memory, live, status, &mut attempt)?;
-            continue;
-        }
-        // Admission has changed an immutable field of what we have just written.
-        if !status.is_invalid() {
+        let refusal = state.refusal(Write::Apply(attempt.clone()))?;
+        if !state.phase.has_applied() {
+            attempt = refused::next_attempt(call, state, memory, live, refusal, attempt)?;
+        } else if !refusal.is_invalid() {
             return Ok(judge::unfinished(live));
+        } else if nulls::has_any(call) && !rehearsal::was_asked(call, state) {
+            rehearsal::ask(call, state, live, 0)?;
+        } else {
+            // Admission has changed an immutable field of what we have just written. Another apply is
+            // then worth sending only to bind the stamp.
+            let has_pinned = admission::pin_known(call, memory, live, &mut attempt);
+            if !has_pinned || !stamping::is_due(call, live.metadata(), &live.diff) {
+                return Ok(overruled(recheck(live, &attempt, Recheck::Soon)));
+            }
         }
-        let standing = judge::standing(wish, &*live.typed, &live.diff);
-        if admission::pin_known(wish, memory, live, &mut attempt)
-            && stamping::is_due(wish, live.metadata(), &live.diff)
-        {
-            continue;
-        }
-        return Ok(
-            live.done(Ending::Stands(standing, recheck(live, &attempt.pinned, Recheck::Soon)))
-        );
     }
+}
+
+fn body(call: &Call, state: &State, live: &Live) -> Step<Value> {
+    let mut body = call.body(Some(&live.raw))?;
+    siblings::keep_second_family(&call.target, &mut body, &live.raw);
+    if let Some((paths, account)) = call.unmoved_account(|| live.raw.clone()) {
+        for path in paths {
+            path.set(&mut body, Some(account.clone()));
+        }
+    }
+    for path in call.unfilled(&live.raw) {
+        path.set(&mut body, path.get(&call.desired).cloned());
+    }
+    if nulls::has_any(call) && rehearsal::was_asked(call, state) {
+        let fresh = rehearsal::fresh(call, state, live, 0)?;
+        nulls::drop_those_missing_in(fresh.as_ref().unwrap_or(&live.raw), &mut body);
+    }
+    nulls::drop_those_over_objects(call, live, &mut body);
+    stamping::add(call, &mut body, live.metadata().uid.as_deref());
+    // The uid keeps an apply from bringing a deleted object back unnoticed.
+    body["metadata"]["uid"] = json!(live.metadata().uid);
+    Ok(body)
 }
 
 /// An immutable field stays as it is whatever becomes of admission, so it needs no checking.
-fn recheck(live: &Live, pinned: &[FieldPath], otherwise: Recheck) -> Recheck {
-    let mut paths = live.diff.changes().iter().map(|change| change.field_path());
-    if paths.all(|path| pinned.contains(path)) { Recheck::Never } else { otherwise }
+fn recheck(live: &Live, attempt: &Attempt, otherwise: Recheck) -> Recheck {
+    let is_all_pinned = live.changed_paths().all(|path| attempt.pinned.contains(path));
+    if is_all_pinned && live.diff.needs_apply() { Recheck::Never } else { otherwise }
 }
 
-/// Asks by dry run whether an apply would get further now. If not, it says when to ask again.
-fn check(
-    wish: &Wish,
-    facts: &Facts,
-    memory: &Memory,
-    live: &Live,
-    attempt: &mut Attempt,
-) -> Step<Option<Recheck>> {
-    admission::pin_known(wish, memory, live, attempt);
-    let unchanged = Some(recheck(live, &attempt.pinned, Recheck::Later));
-    let try_apply = |round: u8| facts.ask(Question::TryApply { body: attempt.body.clone(), round });
-    if !live.diff.needs_apply() {
-        let closed_gates = |would_be: &Value| {
-            Some(
-                wish.comparer
-                    .compare(&wish.desired, would_be, &wish.manager)
-                    .ok()?
-                    .closed_gates()
-                    .len(),
-            )
-        };
-        let has_opened = try_apply(0)?
-            .ok()
-            .and_then(closed_gates)
-            .is_some_and(|count| count < live.diff.closed_gates().len());
-        return Ok((!has_opened).then_some(Recheck::Later));
-    }
-    let first = match try_apply(0)? {
+/// Asks by dry run whether admission, or a feature gate, has stopped overruling the apply.
+fn would_get_further(call: &Call, state: &State, live: &Live, attempt: &Attempt) -> Step<bool> {
+    let dry_run =
+        |round: u8| state.answer(Question::DryRunApply { body: attempt.body.clone(), round });
+    let first = match dry_run(0)? {
         Ok(first) => first,
         // The real apply is refused alike, and the caller is told why.
-        Err(status) if status.is_invalid() => return Ok(None),
-        Err(_) => return Ok(unchanged),
+        Err(status) => return Ok(status.is_invalid() && live.diff.needs_apply()),
     };
-    let paths = live.diff.changes().iter().map(|change| change.field_path());
-    let moved: Vec<&FieldPath> =
-        paths.filter(|path| path.get(first) != path.get(&live.raw)).collect();
-    if moved.is_empty() {
-        return Ok(unchanged);
+    if !live.diff.needs_apply() {
+        let then = call.comparer.compare(&call.desired, first, call.manager());
+        return Ok(
+            then.is_ok_and(|then| then.closed_gates().len() < live.diff.closed_gates().len())
+        );
     }
+    let moved: Vec<&FieldPath> =
+        live.changed_paths().filter(|path| path.get(first) != path.get(&live.raw)).collect();
     // A value that admission makes up anew each time is no progress.
     let is_steady = |second: &Value| moved.iter().any(|path| path.get(second) == path.get(first));
-    Ok(if try_apply(1)?.is_ok_and(is_steady) { None } else { unchanged })
+    Ok(!moved.is_empty() && dry_run(1)?.is_ok_and(is_steady))
 }

@@ -1,0 +1,256 @@
+//! What the caller has asked for. It does not change during the call.
+
+use std::{
+    borrow::Cow,
+    hash::{BuildHasher, Hash},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use becalm_eq::{Comparer, Diff, FieldPath};
+use foldhash::quality::RandomState;
+use kube::core::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::{desired::is_deeper_than, nulls, remove::Removal};
+use crate::{
+    formats::{config, membership::Membership, runs, stamp},
+    kinds::siblings,
+    model::{
+        Conflicts, Error, Recreate, Target,
+        object::{Object, Parse},
+        owner::Owner,
+    },
+};
+
+/// serde_json reads 127 levels, and managedFields repeat the object five levels down.
+const MOST_DEPTH: usize = 122;
+
+pub(crate) enum Goal {
+    Apply,
+    /// To say what an apply would do.
+    Look,
+    Delete(Removal),
+}
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) owner: Option<Owner>,
+    pub(crate) former_owners: Vec<Owner>,
+    pub(crate) never_adopts: bool,
+    pub(crate) blocks_owner_deletion: bool,
+
+    pub(crate) ignored: Vec<String>,
+    /// These are among the ignored paths too.
+    pub(crate) filled: Vec<String>,
+    /// What is hashed of each ConfigMap and Secret that rolls the pods.
+    pub(crate) configuration: Vec<Value>,
+    pub(crate) old_managers: Vec<String>,
+    pub(crate) old_managers_once: Vec<String>,
+    pub(crate) recreate: Option<Recreate>,
+    pub(crate) grows_claims: bool,
+
+    /// Whether the condition of `when` does not hold.
+    pub(crate) is_waiting: bool,
+    pub(crate) once: Option<Once>,
+    pub(crate) skips_if_not_served: bool,
+
+    pub(crate) membership: Option<Membership>,
+    /// The parent of a set's child that cannot have it as its owner.
+    pub(crate) parent: Option<Owner>,
+    /// Whether the object would be in a cache if it existed.
+    pub(crate) has_cache: bool,
+}
+
+pub(crate) struct Once {
+    pub(crate) digest: String,
+    pub(crate) has_finished: Box<Test>,
+}
+
+type Test = dyn Fn(&dyn Object) -> bool + Send + Sync;
+
+/// What all calls of one applier have in common.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) manager: Arc<str>,
+    pub(crate) conflicts: Conflicts,
+    pub(crate) comparer: Comparer,
+    /// It changes whenever more is learned from the server, and is `None` if nothing ever is.
+    pub(crate) schema_edition: Option<u64>,
+    pub(crate) hasher: RandomState,
+    pub(crate) stamps: bool,
+    /// The longest that a write waits in a fight. With zero, none does.
+    pub(crate) longest_pause: Duration,
+    /// Where to keep something for an object that has no namespace.
+    pub(crate) home_namespace: Arc<str>,
+}
+
+pub(crate) struct Call {
+    pub(crate) target: Target,
+    pub(crate) goal: Goal,
+    pub(crate) options: Options,
+    pub(crate) settings: Settings,
+    pub(super) parse: Parse,
+    /// With our marks and the owner reference. A delete has null.
+    pub(super) desired: Value,
+    /// Of desired, and of the options that bear on what is sent.
+    pub(super) digest: u64,
+    /// The settings' comparer, with the ignored paths.
+    pub(super) comparer: Comparer,
+    pub(super) paths: Paths,
+    /// It is worked out only if the memory cannot answer.
+    pub(super) stamp_subject: OnceLock<stamp::Subject>,
+}
+
+/// The paths of the options, parsed.
+#[derive(Default)]
+pub(super) struct Paths {
+    pub(super) filled: Vec<FieldPath>,
+    pub(super) named_immutable: Vec<FieldPath>,
+    pub(super) recreate_only: Vec<FieldPath>,
+}
+
+impl Call {
+    pub(crate) fn new(
+        target: Target,
+        goal: Goal,
+        options: Options,
+        settings: Settings,
+        parse: Parse,
+    ) -> Self {
+        Self {
+            target,
+            goal,
+            options,
+            comparer: settings.comparer.clone(),
+            settings,
+            parse,
+            desired: Value::Null,
+            digest: 0,
+            paths: Paths::default(),
+            stamp_subject: OnceLock::new(),
+        }
+    }
+
+    /// Completes desired by the options, and checks those.
+    pub(crate) fn set_desired(&mut self, mut desired: Value) -> Result<(), Error> {
+        let (target, options) = (&self.target, &self.options);
+        if let Some(owner) = &options.owner {
+            owner.add_to(&mut desired, target, options.blocks_owner_deletion)?;
+        }
+        if let Some(membership) = &options.membership {
+            membership.add_to(&mut desired, target)?;
+        }
+        if !options.configuration.is_empty() {
+            config::annotate(target, &mut desired, &options.configuration)?;
+        }
+        if let Some(once) = &options.once {
+            self.owner_or_parent()
+                .ok_or_else(|| target.misuse("`once` needs an owner to keep its record"))?;
+            runs::mark(&mut desired, &once.digest);
+        }
+        self.desired = desired;
+
+        let bad_path = |error| target.compare_error(error);
+        // The stamp is no part of what is compared, so that it shows in no diff.
+        let stamp = self.settings.stamps.then_some(stamp::PATH);
+        for path in options.ignored.iter().map(String::as_str).chain(stamp) {
+            self.comparer = std::mem::take(&mut self.comparer).ignore(path).map_err(bad_path)?;
+        }
+        let parse =
+            |paths: &[String]| paths.iter().map(|path| path.parse()).collect::<Result<_, _>>();
+        self.paths.filled = parse(&options.filled).map_err(bad_path)?;
+        if let Some(recreate) = &options.recreate {
+            self.paths.named_immutable = parse(&recreate.immutable).map_err(bad_path)?;
+            self.paths.recreate_only = parse(&recreate.only).map_err(bad_path)?;
+        }
+
+        // A generated value differs on every pass, and is no change of what is wanted.
+        let wanted = match options.filled.is_empty() {
+            true => Cow::Borrowed(&self.desired),
+            false => self.without_ignored(),
+        };
+        self.digest =
+            self.hash((wanted, &options.ignored, &options.old_managers, self.settings.stamps));
+        Ok(())
+    }
+
+    pub(crate) fn manager(&self) -> &str {
+        &self.settings.manager
+    }
+
+    pub(crate) fn owner_or_parent(&self) -> Option<&Owner> {
+        self.options.owner.as_ref().or(self.options.parent.as_ref())
+    }
+
+    /// Desired, without the values that only a create would use.
+    pub(super) fn without_ignored(&self) -> Cow<'_, Value> {
+        let stripped = (!self.options.ignored.is_empty()).then(|| self.body(Some(&json!({}))));
+        stripped.and_then(Result::ok).map_or(Cow::Borrowed(&self.desired), Cow::Owned)
+    }
+
+    /// The paths to fill that desired has, and `live` lacks.
+    pub(super) fn unfilled(&self, live: &Value) -> Vec<FieldPath> {
+        let is_unfilled =
+            |path: &&FieldPath| path.get(live).is_none() && path.get(&self.desired).is_some();
+        self.paths.filled.iter().filter(is_unfilled).cloned().collect()
+    }
+
+    /// See [`siblings::unmoved_account`]. An account that is ignored stays where it is.
+    pub(super) fn unmoved_account(
+        &self,
+        live: impl FnOnce() -> Value,
+    ) -> Option<([FieldPath; 2], Value)> {
+        let (paths, account) = siblings::unmoved_account(&self.target, &self.desired, live)?;
+        let mut ignored =
+            self.options.ignored.iter().filter_map(|path| FieldPath::parse(path).ok());
+        (!ignored.any(|it| paths.iter().any(|path| path.overlaps(&it)))).then_some((paths, account))
+    }
+
+    /// The checks that are too slow for a call that finds nothing to do.
+    pub(super) fn check_before_writing(&self) -> Result<(), Error> {
+        if is_deeper_than(&self.desired, MOST_DEPTH) {
+            return Err(self
+                .target
+                .misuse("it nests deeper than 122 levels, so no answer could be read"));
+        }
+        let recreate = self.options.recreate.iter();
+        for path in recreate.flat_map(|recreate| recreate.immutable.iter().chain(&recreate.only)) {
+            // Ignoring a path makes the comparer look it up in the kind's schema.
+            let comparer = self.settings.comparer.clone().ignore(path);
+            let checked =
+                comparer.and_then(|it| it.to_apply(&self.desired, None::<&Value>, self.manager()));
+            checked.map_err(|error| self.target.compare_error(error))?;
+        }
+        Ok(())
+    }
+
+    /// What an apply is expected to do to `live`.
+    pub(super) fn compare(&self, live: &dyn Object) -> Result<Diff, Error> {
+        if let Goal::Delete(_) = self.goal {
+            return Ok(Diff::default());
+        }
+        let compare = |desired: &Value| {
+            live.compare(&self.comparer, desired, self.manager())
+                .map_err(|error| self.target.compare_error(error))
+        };
+        let diff = compare(&self.desired)?;
+        let as_stored = diff.needs_apply().then(|| nulls::as_stored(self, live)).flatten();
+        as_stored.map_or(Ok(diff), |desired| compare(&desired))
+    }
+
+    /// What to send so that the ignored paths keep the values that they have in `live`.
+    pub(super) fn body(&self, live: Option<&Value>) -> Result<Value, Error> {
+        let body = self.comparer.to_apply(&self.desired, live, self.manager());
+        body.map_err(|error| self.target.compare_error(error))
+    }
+
+    /// A version that was judged by other schemas counts as another.
+    pub(super) fn version_hash(&self, live: &ObjectMeta) -> u64 {
+        self.hash((&live.resource_version, self.settings.schema_edition))
+    }
+
+    pub(super) fn hash(&self, value: impl Hash) -> u64 {
+        self.settings.hasher.hash_one(value)
+    }
+}
