@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     Call, Done, Ending, Phase, State,
     fields::takeover,
-    once, ownership,
+    nulls, once, ownership,
     request::Recheck,
     state::{LastApply, Live},
     write::{admission, stamping},
@@ -83,7 +83,11 @@ pub(super) fn need(
     }
     let is_first_look =
         matches!(state.phase, Phase::Start) && seen(call, memory, metadata).is_none();
-    if is_first_look && call.unmoved_account(|| live.to_json()).is_some() {
+    // An apply of desired itself would change nothing in these two cases, but another body does.
+    if is_first_look
+        && (call.unmoved_account(|| live.to_json()).is_some()
+            || !nulls::over_objects(call, live, &call.desired).is_empty())
+    {
         return Need::Write;
     }
     let is_stamp_due = stamping::is_due(call, metadata, diff);

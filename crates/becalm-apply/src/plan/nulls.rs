@@ -3,9 +3,10 @@
 //! A create drops a custom resource's null unless the schema calls the field nullable. An apply refuses
 //! it. So the nulls that the server does not store are left out of what is compared and sent.
 
+use becalm_eq::FieldPath;
 use serde_json::Value;
 
-use super::{Call, fields::difference, state::Live};
+use super::{Call, fields::difference};
 use crate::{kinds, model::object::Object};
 
 /// Whether desired is a custom resource with a null in it.
@@ -47,20 +48,25 @@ pub(super) fn drop_those_missing_in(stored: &Value, value: &mut Value) {
     }
 }
 
-/// An apply of null empties an object that is there, where a create would have none. So such a null is
-/// left out until the object has gone, unless it is needed to take that from another manager.
-pub(super) fn drop_those_over_objects(call: &Call, live: &Live, body: &mut Value) {
-    if !kinds::is_built_in(&call.target) || !has_null(body) {
-        return;
+/// The paths at which `desired` has null, and a built-in `live` has an object that no other manager
+/// owns. An apply of that null leaves an empty object, where a create would have none. So the null is
+/// left out of the body until the object has gone.
+pub(super) fn over_objects(call: &Call, live: &dyn Object, desired: &Value) -> Vec<FieldPath> {
+    if !kinds::is_built_in(&call.target) || !has_null(desired) {
+        return Vec::new();
     }
-    let differences = difference::find(call, live, &live.raw, body).into_iter();
-    let objects =
-        differences.filter(|it| it.first.is_some_and(Value::is_object) && !it.is_anothers);
-    let nulls: Vec<_> =
-        objects.map(|it| it.path).filter(|path| path.get(body) == Some(&Value::Null)).collect();
-    for path in nulls {
-        path.set(body, None);
+    let stored = live.to_json();
+    let differences = difference::with_owners(call, live.metadata(), &stored, desired).into_iter();
+    let objects = differences
+        .filter(|it| it.is_ours && !it.is_anothers && it.first.is_some_and(Value::is_object));
+    let mut paths: Vec<FieldPath> =
+        objects.map(|it| it.path).filter(|path| path.get(desired) == Some(&Value::Null)).collect();
+    if !paths.is_empty() {
+        // The server fills some objects in whatever is sent, such as a pod's `securityContext`.
+        let by_replace = call.comparer.equivalent(&call.desired, &stored).unwrap_or_default();
+        paths.retain(|path| by_replace.changes().iter().any(|it| it.field_path().overlaps(path)));
     }
+    paths
 }
 
 fn has_null(value: &Value) -> bool {

@@ -123,6 +123,10 @@ async fn values_that_the_server_fills_in_from_each_other_or_after_the_merge_are_
     let cases = [
         (with("serviceAccount: a,", ""), with("serviceAccount: b,", ""), account, json!("b")),
         (with("serviceAccountName: a,", ""), with("serviceAccountName: '',", ""), account, Value::Null),
+        (with("volumes: [{name: a, downwardAPI: {defaultMode: 1}}],", ""), with("volumes: [{name: a, downwardAPI: {}}],", ""),
+            "/spec/template/spec/volumes/0", json!({"name": "a", "downwardAPI": {"defaultMode": 420}})),
+        (with("affinity: {},", ""), with("affinity: null, securityContext: null,", ""), "/spec/template/spec/affinity", Value::Null),
+        (with("affinity: {},", ""), with("affinity: null,", ""), "/spec/template/spec/affinity", Value::Null),
         (with("serviceAccount: a,", ""), with("serviceAccount: null,", ""), account, Value::Null),
         (with("", "ports: [{containerPort: 1}]"), with("", "ports: [{containerPort: 1, protocol: ''}]"),
             ports, json!([{"containerPort": 1, "protocol": "TCP"}])),

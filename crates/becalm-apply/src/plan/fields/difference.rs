@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 
 use becalm_eq::FieldPath;
+use kube::core::ObjectMeta;
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -34,7 +35,17 @@ pub(in crate::plan) fn find<'v>(
     first: &'v Value,
     second: &'v Value,
 ) -> Vec<Difference<'v>> {
-    let sets = field_set::entries(live.metadata()).filter_map(|entry| {
+    with_owners(call, live.metadata(), first, second)
+}
+
+/// As [`find`], with the managedFields of this metadata.
+pub(in crate::plan) fn with_owners<'v>(
+    call: &Call,
+    owners: &ObjectMeta,
+    first: &'v Value,
+    second: &'v Value,
+) -> Vec<Difference<'v>> {
+    let sets = field_set::entries(owners).filter_map(|entry| {
         Some((field_set::is_apply_by(entry, call.manager()), &entry.fields_v1.as_ref()?.0))
     });
     let root = Place { keys: Vec::new(), sets: sets.collect(), is_within_anothers: false };

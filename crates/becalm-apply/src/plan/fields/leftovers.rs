@@ -97,7 +97,7 @@ fn replace_once(trial: Trial<'_>) -> Step<bool> {
     if is_futile || !trial.state.journal.changes.is_empty() {
         Ok(false)
     } else {
-        send(trial.into_replace())
+        send(trial.into_replace(&[]))
     }
 }
 

@@ -5,7 +5,7 @@
 //! or changes, and answers 200. Both show as differences from what a dry-run create gives.
 
 use becalm_eq::{FieldPath, Verdict};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     difference::{self, Difference},
@@ -14,11 +14,12 @@ use super::{
 };
 use crate::{
     kinds,
-    model::Outcome,
+    model::{Conflicts, Outcome},
     plan::{
-        Call, State, Step,
+        Call, Question, State, Step,
         replace::recreate,
         request::Attempt,
+        send,
         state::Live,
         write::{admission, rehearsal},
     },
@@ -45,8 +46,9 @@ pub(in crate::plan) fn reset(
         return Ok(());
     }
     let Some(fresh) = rehearsal::fresh(call, state, live, 0)? else { return Ok(()) };
-    let trial = Trial::new(call, state, live, attempt);
-    let mut stale = candidates(&trial, &fresh);
+    let mut trial = Trial::new(call, state, live, attempt);
+    let predicted = trial.predicted.clone();
+    let mut stale = candidates(&trial, &predicted, &fresh);
     // An update that does not roll the pods anyway must not do so for a default.
     for template in kinds::pod_templates() {
         if !live.changed_paths().any(|path| path.overlaps(&template)) {
@@ -55,6 +57,11 @@ pub(in crate::plan) fn reset(
     }
     if !kinds::is_built_in(&call.target) {
         keep_those_made_stale(&trial, &mut stale)?;
+    }
+
+    let emptied = emptied(&trial, &fresh);
+    for path in &emptied {
+        path.set(&mut trial.predicted, Some(json!({})));
     }
 
     let reset = resettable(&trial, &fresh, stale.iter().map(|it| it.path.clone()).collect())?;
@@ -68,7 +75,30 @@ pub(in crate::plan) fn reset(
     if !kept.is_empty() && trial.without(&[])?.is_ok() {
         return recreate::decide(call, state, live, &kept, true);
     }
+    // No apply removes an empty keyed list, or empties an object without losing it.
+    let needs_a_replace =
+        !emptied.is_empty() || reset.iter().any(|path| is_empty_list(path.get(&live.raw)));
+    if needs_a_replace && state.journal.changes.is_empty() && trial.without(&reset)?.is_ok() {
+        // A replace knows no conflicts, so an apply has to say whether there are any.
+        let dry_run = Question::DryRunApply { body: attempt.body.clone(), round: 0 };
+        if call.settings.conflicts == Conflicts::Force || state.answer(dry_run)?.is_ok() {
+            return send(trial.into_replace(&reset));
+        }
+    }
     managers::take(call, live, &reset, call.settings.conflicts)
+}
+
+fn is_empty_list(value: Option<&Value>) -> bool {
+    value.and_then(Value::as_array).is_some_and(Vec::is_empty)
+}
+
+/// The objects that lose their last member. The server's merge makes a null of them, and may then fill
+/// something else in: a volume without a source becomes an `emptyDir`.
+fn emptied(trial: &Trial<'_>, fresh: &Value) -> Vec<FieldPath> {
+    let differences = difference::find(trial.call, trial.live, &trial.predicted, fresh).into_iter();
+    let lost =
+        differences.filter(|it| it.first.is_none() && it.path.get(&trial.live.raw).is_some());
+    lost.map(|it| it.path).filter(|path| path.get(trial.body) == Some(&json!({}))).collect()
 }
 
 /// Whether the update can have no effect but the one that becalm-eq predicts.
@@ -92,8 +122,12 @@ pub(in crate::plan) fn is_plain(call: &Call, live: &Live, attempt: &Attempt) -> 
 }
 
 /// What the apply would leave other than in `fresh`, though neither we nor anyone else asks for it.
-fn candidates<'v>(trial: &'v Trial<'_>, fresh: &'v Value) -> Vec<Difference<'v>> {
-    let Trial { call, live, body, predicted, .. } = trial;
+fn candidates<'v>(
+    trial: &Trial<'v>,
+    predicted: &'v Value,
+    fresh: &'v Value,
+) -> Vec<Difference<'v>> {
+    let Trial { call, live, body, .. } = *trial;
     let mut found = difference::find(call, live, predicted, fresh);
     found.retain(|it| it.path.get(body).is_none() && is_the_servers(it));
     // A default such as a selector that is made from labels is made anew only if all of it is missing.
@@ -118,9 +152,7 @@ fn is_the_servers(difference: &Difference<'_>) -> bool {
 /// right only if the object as it is would get the same value again.
 fn keep_those_made_stale(trial: &Trial<'_>, stale: &mut Vec<Difference<'_>>) -> Step<()> {
     // managedFields have no entry for an empty keyed list, so one that we have dropped looks unowned.
-    let was_ours = |it: &Difference<'_>| {
-        it.is_ours || it.first.and_then(Value::as_array).is_some_and(Vec::is_empty)
-    };
+    let was_ours = |it: &Difference<'_>| it.is_ours || is_empty_list(it.first);
     let paths: Vec<FieldPath> =
         stale.iter().filter(|it| !was_ours(it)).map(|it| it.path.clone()).collect();
     if !paths.is_empty() {

@@ -104,9 +104,12 @@ impl<'t> Trial<'t> {
         self.state.answer(Question::DryRunReplace(operations(&self.live.raw, &object).into()))
     }
 
-    /// The replace that stores the predicted object. It gives up the fields that the body no longer
-    /// has, so that the next apply has nothing to remove.
-    pub(super) fn into_replace(mut self) -> Write {
+    /// The replace that stores the predicted object without these paths. It gives up the fields that
+    /// the body no longer has, so that the next apply has nothing to remove.
+    pub(super) fn into_replace(mut self, without: &[FieldPath]) -> Write {
+        for path in without {
+            path.set(&mut self.predicted, None);
+        }
         let mut edit = managers::edit(self.call, self.live);
         let owned = field_set::applied_paths(self.live.metadata(), self.call.manager());
         managers::release_what_body_lacks(&mut edit, &owned, self.live, self.body);

@@ -94,7 +94,9 @@ fn body(call: &Call, state: &State, live: &Live) -> Step<Value> {
         let fresh = rehearsal::fresh(call, state, live, 0)?;
         nulls::drop_those_missing_in(fresh.as_ref().unwrap_or(&live.raw), &mut body);
     }
-    nulls::drop_those_over_objects(call, live, &mut body);
+    for path in nulls::over_objects(call, &*live.typed, &body) {
+        path.set(&mut body, None);
+    }
     stamping::add(call, &mut body, live.metadata().uid.as_deref());
     // The uid keeps an apply from bringing a deleted object back unnoticed.
     body["metadata"]["uid"] = json!(live.metadata().uid);
