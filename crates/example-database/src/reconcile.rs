@@ -93,7 +93,7 @@ pub async fn reconcile(db: Arc<Database>, operator: Arc<Operator>) -> Result<Act
         let (list, stamp) = (&mut status.conditions, &mut status.observed_generation);
         if let Some(mut conditions) = pass.conditions(&latest.metadata, list, stamp) {
             conditions.ready_when(states.iter().map(|(readiness, _)| readiness));
-            again = again.or(conditions.recheck_after());
+            again = again.into_iter().chain(conditions.recheck_after()).min();
         }
     };
     let databases = Api::namespaced(client.clone(), &db.namespace().unwrap_or_default());

@@ -62,3 +62,9 @@ pub(crate) fn pod_templates() -> [becalm_eq::FieldPath; 2] {
     let spec = becalm_eq::FieldPath::default().field("spec");
     [spec.field("template"), spec.field("jobTemplate").field("spec").field("template")]
 }
+
+/// Whether the cluster adds to such an object in ways that managedFields do not record, and that a
+/// create does not show. A Pod gets its node, and that node's labels, when it is bound.
+pub(crate) fn is_added_to_later(target: &Target) -> bool {
+    (target.group(), target.kind()) == ("", "Pod")
+}

@@ -28,6 +28,8 @@ struct Family {
     /// The uid and the newest generation or version that a pass has had.
     newest: Option<(String, u64)>,
     children: Vec<Target>,
+    /// The children whose delete was sent, and may not have been answered.
+    being_pruned: Vec<Target>,
 }
 
 fn kind_of(target: &Target) -> String {
@@ -63,6 +65,21 @@ impl Families {
     pub(crate) fn remove_child(&self, parent: &str, child: &Target) {
         if let Some(family) = self.state().families.get_mut(parent) {
             family.children.retain(|known| known.key() != child.key());
+        }
+    }
+
+    pub(crate) fn being_pruned(&self, parent: &str) -> Vec<Target> {
+        self.state().families.get(parent).map(|it| it.being_pruned.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn begin_prune(&self, parent: &str, child: &Target) {
+        self.end_prune(parent, child);
+        self.state().families.entry(parent.into()).or_default().being_pruned.push(child.clone());
+    }
+
+    pub(crate) fn end_prune(&self, parent: &str, child: &Target) {
+        if let Some(family) = self.state().families.get_mut(parent) {
+            family.being_pruned.retain(|known| known.key() != child.key());
         }
     }
 

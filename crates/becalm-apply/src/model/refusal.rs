@@ -152,3 +152,47 @@ pub(crate) fn redact(status: &mut Status) {
 pub(crate) fn is_whole_object(field: &str) -> bool {
     matches!(field, "" | "<nil>")
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn status(code: u16, message: &str, name: &str) -> Status {
+        serde_json::from_value(json!({"code": code, "message": message, "details": {"name": name}}))
+            .unwrap()
+    }
+
+    #[test]
+    fn a_missing_kind_is_told_from_a_missing_object_whatever_the_words() {
+        for words in [
+            "404 page not found",
+            "the server could not find the requested resource",
+            "no such path",
+        ] {
+            let [kind, object] = ["", "a"].map(|name| status(404, words, name));
+            assert!(is_kind_not_served(&kind) && !is_gone(&kind), "{words}");
+            assert!(!is_kind_not_served(&object) && is_gone(&object), "{words}");
+        }
+        assert!(!is_kind_not_served(&status(
+            404,
+            "admission webhook \"a\" denied the request",
+            ""
+        )));
+    }
+
+    #[test]
+    fn only_what_a_retry_cannot_cure_is_permanent() {
+        for (code, message, expected) in [
+            (422, "spec.replicas: must be greater than or equal to 0", true),
+            (422, "spec.ports[0].nodePort: provided port is already allocated", false),
+            (405, "create not allowed while custom resource definition is terminating", false),
+            (403, "exceeded quota", false),
+            (500, "failed to create typed patch object", true),
+            (500, "etcdserver: leader changed", false),
+        ] {
+            assert_eq!(is_permanent(&status(code, message, "")), expected, "{message}");
+        }
+    }
+}

@@ -144,7 +144,11 @@ pub(crate) fn finish(
         Done::Applied { object, ending } => (object, ending),
         Done::Skipped { why, object } => return Finished::Skipped { why, object },
         Done::Previewed(preview) => return Finished::Previewed(preview),
-        Done::Deleted(deletion) => return Finished::Deleted(deletion),
+        Done::Deleted(deletion) => {
+            // Whoever has deleted it, its return is no repair.
+            memory.should_exist = false;
+            return Finished::Deleted(deletion);
+        }
         Done::ParentChanged => return Finished::ParentChanged,
     };
     let mut applied = Applied {

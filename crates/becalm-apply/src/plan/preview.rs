@@ -54,7 +54,13 @@ pub(super) fn instead_of(call: &Call, state: &State, decision: Step<Done>) -> St
             (Write::Apply(attempt), Some(live)) => {
                 preview(Some(applied(call, state, live, attempt)?))
             }
-            (Write::Replace(_), Some(_)) | (Write::Create(_), _) => as_predicted(),
+            (Write::Replace(operations), Some(live)) => {
+                match state.answer(Question::DryRunReplace(operations))? {
+                    Ok(after) => preview(Some(effect(call, state, live, after))),
+                    Err(_) => as_predicted(),
+                }
+            }
+            (Write::Create(_), _) => as_predicted(),
             (
                 Write::Delete { .. } | Write::GrowClaim { .. } | Write::SaveCarried { .. },
                 Some(live),

@@ -51,7 +51,7 @@ impl<'t> Case<'t> {
                 let remaining = applied.remaining().into_iter().map(|it| format!("; {it}"));
                 format!("= {}{}", applied.outcome(), remaining.collect::<String>())
             }
-            Err(error) => format!("= {error}"),
+            Err(error) => format!("= {error} (permanent: {})", error.is_permanent()),
         });
         Some(result.ok()?.into_object())
     }

@@ -273,6 +273,20 @@ async fn what_the_server_silently_keeps_is_reported_on_each_call() {
 }
 
 #[tokio::test]
+async fn what_the_cluster_has_added_to_a_pod_is_neither_removed_nor_reported() {
+    let scene = Scene::new().await;
+    let mut pod = scene.lab.pod("a");
+    scene.apply(&pod).await.unwrap();
+    scene.lab.until(&pod, |pod| pod["spec"]["nodeName"].is_string()).await;
+    pod["spec"]["containers"][0]["image"] = json!("app:2");
+    let applied = scene.applied(&pod, |it| it).await.unwrap();
+    assert_eq!(
+        (matches!(applied.outcome(), Outcome::Updated(_)), remaining(&applied)),
+        (true, vec![])
+    );
+}
+
+#[tokio::test]
 async fn a_replacement_that_only_its_managed_fields_make_too_large_is_refused_before_the_delete() {
     let scene = Scene::bare().await;
     let mut job = scene.lab.job("large", "task:1");

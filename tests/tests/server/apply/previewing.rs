@@ -114,6 +114,24 @@ async fn a_delete_and_a_prune_are_heard_once_whatever_becomes_of_the_answer() {
 }
 
 #[tokio::test]
+async fn a_prune_that_was_dropped_after_its_delete_is_heard_in_the_next_pass() {
+    let mut scene = Scene::bare().await;
+    let parent = scene.parent("parent").await;
+    let child: ConfigMap = typed(scene.map("1"));
+    scene.applier.children(&parent).kind::<ConfigMap>().apply(&child).await.unwrap();
+    let proxy = scene.restart_faulty(0, Fault::hold().after_commit()).await;
+    scene.applier = scene.applier.clone().with_events();
+    let prune = || scene.applier.children(&parent).kind::<ConfigMap>().prune();
+    assert!(proxy.unless_held(prune()).await.is_none());
+    for deleted in [1, 0] {
+        assert_eq!(
+            (prune().await.deleted().len(), scene.lab.list("events").await.len()),
+            (deleted, 1)
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_grown_claim_is_heard_once_though_its_answer_is_lost() {
     let mut scene = Scene::new().await;
     let set = |size| scene.lab.stateful_set("db", 1, size);

@@ -177,10 +177,19 @@ impl Children<'_> {
         needs_current_parent: bool,
         mut pruned: Pruned,
     ) -> Pruned {
-        for Member { target, metadata, object } in doomed {
+        let (families, parent) = (&self.applier.families, &self.membership.parent);
+        // A child whose delete was not answered is in no list if that landed. Without its uid, the call
+        // deletes nothing, and only finds out what observers have yet to hear.
+        let mut unanswered = families.being_pruned(parent);
+        unanswered.retain(|target| doomed.iter().all(|member| member.target != *target));
+        let unanswered = unanswered.into_iter().map(|target| (target, None, Start::Unknown));
+        let doomed =
+            doomed.into_iter().map(|it| (it.target, it.metadata.uid, Start::Listed(it.object)));
+
+        for (target, member_uid, start) in unanswered.chain(doomed) {
             let removal = Removal {
                 allows_data_loss: self.allows_data_loss,
-                member_uid: metadata.uid,
+                member_uid,
                 needs_current_parent,
                 ..Removal::default()
             };
@@ -189,12 +198,16 @@ impl Children<'_> {
                 membership: Some(self.membership.clone()),
                 ..Options::default()
             };
-            match self.applier.remove(target.clone(), removal, options, Start::Listed(object)).await
-            {
+            families.begin_prune(parent, &target);
+            let result = self.applier.remove(target.clone(), removal, options, start).await;
+            if !matches!(result, Err(Error::Request { .. })) {
+                families.end_prune(parent, &target);
+            }
+            match result {
                 Ok(None) => return Pruned { skipped: Some("the parent has changed"), ..pruned },
                 Ok(Some(Deletion::Absent)) | Err(Error::NotOurs { .. }) => {}
                 Ok(Some(deletion)) => {
-                    self.applier.families.remove_child(&self.membership.parent, &target);
+                    families.remove_child(parent, &target);
                     pruned
                         .terminating
                         .extend((deletion == Deletion::Terminating).then(|| target.clone()));

@@ -138,7 +138,8 @@ fn candidates<'v>(
             found.push(whole);
         }
     }
-    found.retain(|it| it.first.is_some());
+    found
+        .retain(|it| it.first.is_some() && (it.is_ours || !kinds::is_added_to_later(&call.target)));
     found
 }
 
@@ -210,10 +211,19 @@ pub(in crate::plan) fn kept(
     kept.retain(|it| {
         is_the_servers(it) && !kinds::allocated::was_released(&call.target, &it.path, &call.desired)
     });
+    if kinds::is_added_to_later(&call.target) {
+        kept.retain(|it| it.second.is_some() || state.journal.dropped.contains(&it.path));
+    }
     if !kept.is_empty() {
-        // What differs from one create to the next is generated, and no value is the right one.
+        // What differs from one create to the next is generated, and no value is the right one. A list
+        // item with a generated key has its counterpart in the live object under yet another key.
         let other = rehearsal::fresh(call, state, live, 1)?.unwrap_or_default();
-        kept.retain(|it| it.path.get(&other) == it.second);
+        let generated: Vec<Difference<'_>> =
+            kept.extract_if(.., |it| it.path.get(&other) != it.second).collect();
+        let new_items = || generated.iter().filter(|it| it.first.is_none());
+        kept.retain(|it| {
+            it.second.is_some() || !new_items().any(|new| new.path.parent() == it.path.parent())
+        });
     }
     Ok(kept.into_iter().map(|it| (it.path, call.hash(it.first))).collect())
 }
