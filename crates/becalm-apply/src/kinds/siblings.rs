@@ -135,6 +135,21 @@ pub(crate) fn kept_for_good(target: &Target, desired: &Value, live: &Value) -> V
                 ("ipFamilyPolicy", has_a_policy && drops_it && !is_headless(desired)),
             ]
         }
+        ("", "Pod") => {
+            let account = |spec: &Value| {
+                let names = ["serviceAccountName", "serviceAccount"].map(|it| spec[it].as_str());
+                names
+                    .into_iter()
+                    .flatten()
+                    .find(|it| !it.is_empty())
+                    .unwrap_or("default")
+                    .to_owned()
+            };
+            // Without either field, admission may choose another account than the default.
+            let is_given =
+                ["serviceAccountName", "serviceAccount"].iter().any(|it| desired.get(it).is_some());
+            vec![("serviceAccountName", is_given && account(desired) != account(live))]
+        }
         ("certificates.k8s.io", "CertificateSigningRequest") => {
             ["expirationSeconds", "request", "signerName", "usages"]
                 .map(|it| (it, desired[it] != live[it]))

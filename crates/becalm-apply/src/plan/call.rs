@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     hash::{BuildHasher, Hash},
+    panic::AssertUnwindSafe,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -64,7 +65,8 @@ pub(crate) struct Options {
 
 pub(crate) struct Once {
     pub(crate) digest: String,
-    pub(crate) has_finished: Box<Test>,
+    /// A result holds the call, and may cross `catch_unwind`. It never runs this.
+    pub(crate) has_finished: AssertUnwindSafe<Box<Test>>,
 }
 
 type Test = dyn Fn(&dyn Object) -> bool + Send + Sync;

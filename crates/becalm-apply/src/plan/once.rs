@@ -29,7 +29,7 @@ pub(super) fn skip_at_once(call: &Call, state: &State) -> Option<Skip> {
     }
     // A run that has finished must be recorded even while the next one waits.
     let may_have_finished = match &state.cached {
-        Some(cached) => (once.has_finished)(&**cached),
+        Some(cached) => (*once.has_finished)(&**cached),
         None => !call.options.has_cache,
     };
     (is_waiting && !may_have_finished).then_some(Skip::Waiting)
@@ -38,7 +38,7 @@ pub(super) fn skip_at_once(call: &Call, state: &State) -> Option<Skip> {
 /// Whether this is the unfinished run for the call's own value, which is then applied like any object.
 pub(super) fn is_under_way(call: &Call, object: &dyn Object) -> bool {
     let is_it =
-        |once: &Once| value_of(call, object) == Some(&once.digest) && !(once.has_finished)(object);
+        |once: &Once| value_of(call, object) == Some(&once.digest) && !(*once.has_finished)(object);
     call.options.once.as_ref().is_none_or(is_it)
 }
 
@@ -59,7 +59,7 @@ pub(super) fn prepare(call: &Call, state: &State) -> Step<Option<Skip>> {
     // The cached copy counts too, since its time to live may have run out meanwhile.
     let copies = state.cached.iter().chain(live.map(|live| &live.typed));
     let finished =
-        copies.filter(|it| (once.has_finished)(&***it)).filter_map(|it| value_of(call, &**it));
+        copies.filter(|it| (*once.has_finished)(&***it)).filter_map(|it| value_of(call, &**it));
     let finished: Vec<&str> = finished.collect();
     let is_waiting = call.options.is_waiting && matches!(call.goal, Goal::Apply);
     if finished.is_empty() && is_waiting {
@@ -88,7 +88,7 @@ fn replace(call: &Call, state: &State, once: &Once, earlier: &Live) -> Step<Skip
     let may_interrupt = recreate.is_some() && recreate::outside_only(call, &fields).is_empty();
     if earlier.is_terminating()
         || state.journal.has_deleted()
-        || !((once.has_finished)(&*earlier.typed) || may_interrupt)
+        || !((*once.has_finished)(&*earlier.typed) || may_interrupt)
     {
         return Ok(Skip::Waiting);
     }

@@ -250,6 +250,7 @@ async fn what_only_a_create_would_take_is_immutable() {
 
 #[tokio::test]
 async fn what_the_server_silently_keeps_is_reported_on_each_call() {
+    let pod = "{apiVersion: v1, kind: Pod, spec: {serviceAccountName: a, containers: [{name: a, image: a}]}}";
     let job = "{apiVersion: batch/v1, kind: Job, spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}";
     for (old, change, path) in [
         (
@@ -258,6 +259,7 @@ async fn what_the_server_silently_keeps_is_reported_on_each_call() {
             "spec.ipFamilyPolicy",
         ),
         (job.into(), json!({"spec": {"parallelism": 2}}), "spec.completions"),
+        (pod.into(), json!({"spec": {"serviceAccountName": ""}}), "spec.serviceAccountName"),
     ] {
         let scene = Scene::bare().await;
         let old = scene.object(&old);

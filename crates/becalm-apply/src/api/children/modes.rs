@@ -3,6 +3,7 @@
 use std::{
     any::Any,
     fmt,
+    panic::AssertUnwindSafe,
     pin::Pin,
     sync::{
         Arc,
@@ -118,7 +119,7 @@ where
         options.once = mode.once.map(|(digest, test)| {
             let has_finished =
                 move |it: &dyn Object| (it as &dyn Any).downcast_ref().is_some_and(&test);
-            Once { digest, has_finished: Box::new(has_finished) }
+            Once { digest, has_finished: AssertUnwindSafe(Box::new(has_finished)) }
         });
         let goal = if mode.only_looks { Goal::Look } else { Goal::Apply };
         Box::pin(async move {

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use becalm_eq::Diff;
 
@@ -49,8 +49,8 @@ pub(super) struct Skipped<K> {
     why: Skip,
     object: Option<Arc<K>>,
     call_again_in: Option<Duration>,
-    /// It is without the object, which is kept above.
-    preview: Option<Arc<Preview>>,
+    /// It is without the object, which is kept above. Nothing changes it, so no panic can harm it.
+    preview: Option<Arc<AssertUnwindSafe<Preview>>>,
 }
 
 impl<K: Object> Inner<K> {
@@ -63,7 +63,7 @@ impl<K: Object> Inner<K> {
                 why: Skip::OnlyLooked,
                 object: preview.object.take().and_then(downcast),
                 call_again_in: None,
-                preview: Some(Arc::new(preview)),
+                preview: Some(Arc::new(AssertUnwindSafe(preview))),
             }),
             Finished::Deleted(_) | Finished::ParentChanged => Self::skip(Skip::Waiting, None, None),
         }
@@ -123,7 +123,11 @@ impl<K> Reconciled<K> {
     }
 
     fn preview(&self) -> Option<&Preview> {
-        if let Inner::Skipped(skipped) = &self.inner { skipped.preview.as_deref() } else { None }
+        if let Inner::Skipped(skipped) = &self.inner {
+            Some(skipped.preview.as_deref()?)
+        } else {
+            None
+        }
     }
 
     /// When to call again though no watch event comes. See [`Applied::call_again_in`].
