@@ -220,6 +220,8 @@ async fn what_only_a_create_would_take_is_immutable() {
     let rule = json!([{"rule": "self >= oldSelf", "message": "levels only rise"}]);
     install_kind("Ladder", json!({"level": {"type": "integer", "x-kubernetes-validations": rule}}))
         .await;
+    let job = "{apiVersion: batch/v1, kind: Job, spec: {template: {spec:
+        {serviceAccountName: a, restartPolicy: Never, containers: [{name: a, image: a}]}}}}";
     let event = "{apiVersion: events.k8s.io/v1, kind: Event, eventTime: '2030-01-01T00:00:00.000000Z', type: Normal, action: A,
         reason: A, reportingController: a.example/a, reportingInstance: a, regarding: {namespace: $NAMESPACE}, note: a}";
     for (old, change, is_recreated) in [
@@ -229,6 +231,7 @@ async fn what_only_a_create_would_take_is_immutable() {
             false,
         ),
         (event.into(), json!({"note": "b"}), false),
+        (job.into(), json!({"spec": {"template": {"spec": {"serviceAccountName": ""}}}}), false),
         (
             service("clusterIP: None, ports: [{port: 1}]"),
             json!({"spec": {"clusterIP": null}}),
@@ -272,6 +275,15 @@ async fn what_the_server_silently_keeps_is_reported_on_each_call() {
             assert_eq!(paths, [path]);
         }
     }
+}
+
+#[tokio::test]
+async fn a_value_that_is_refused_as_a_change_and_stored_as_nothing_is_no_change() {
+    let scene = Scene::bare().await;
+    let mut job = scene.lab.job("a", "task:1");
+    scene.apply(&job).await.unwrap();
+    job["spec"]["template"]["metadata"]["deletionTimestamp"] = json!("0001-01-01T00:00:00Z");
+    assert_eq!(scene.apply(&job).await.unwrap(), Outcome::Unchanged);
 }
 
 #[tokio::test]

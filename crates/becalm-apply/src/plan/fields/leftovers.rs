@@ -14,9 +14,8 @@ use super::{difference, managers, trial::Trial};
 use crate::{
     model::{field_set, refusal},
     plan::{
-        Call, State, Step, judge,
+        Call, State, Step,
         request::Attempt,
-        send,
         state::Live,
         write::{admission, rehearsal},
     },
@@ -88,29 +87,16 @@ fn mend_the_merge(trial: Trial<'_>, result: &Value, blamed: &[FieldPath]) -> Ste
     if missed.iter().any(|it| it.path.get(body).is_some() && it.first == it.path.get(&live.raw)) {
         return Ok(false);
     }
-    replace_once(trial)
-}
-
-/// Replaces the object, unless that would change nothing or this call has written already.
-fn replace_once(trial: Trial<'_>) -> Step<bool> {
-    let is_futile = judge::has_same_content(trial.call, &trial.predicted, &trial.live.raw);
-    if is_futile || !trial.state.journal.changes.is_empty() {
-        Ok(false)
-    } else {
-        send(trial.into_replace(&[]))
-    }
+    trial.replace(&[]).map(|()| false)
 }
 
 /// Removing all of `enough` passes. This removes the least of it that does.
-fn remove_the_least(mut trial: Trial<'_>, enough: &[FieldPath]) -> Step<bool> {
+fn remove_the_least(trial: Trial<'_>, enough: &[FieldPath]) -> Step<bool> {
     let Some(least) = least(&trial, &[], enough)? else { return Ok(false) };
     let least = narrow(&trial, least)?;
     managers::take(trial.call, trial.live, &least, trial.call.settings.conflicts)?;
     // They are ours already, and an apply keeps them all the same.
-    for path in &least {
-        path.set(&mut trial.predicted, None);
-    }
-    replace_once(trial)
+    trial.replace(&least).map(|()| false)
 }
 
 /// The least of `rest` that has to go. Removing `gone` is not enough, and removing both is.

@@ -19,7 +19,6 @@ use crate::{
         Call, Question, State, Step,
         replace::recreate,
         request::Attempt,
-        send,
         state::Live,
         write::{admission, rehearsal},
     },
@@ -78,11 +77,11 @@ pub(in crate::plan) fn reset(
     // No apply removes an empty keyed list, or empties an object without losing it.
     let needs_a_replace =
         !emptied.is_empty() || reset.iter().any(|path| is_empty_list(path.get(&live.raw)));
-    if needs_a_replace && state.journal.changes.is_empty() && trial.without(&reset)?.is_ok() {
+    if needs_a_replace {
         // A replace knows no conflicts, so an apply has to say whether there are any.
         let dry_run = Question::DryRunApply { body: attempt.body.clone(), round: 0 };
         if call.settings.conflicts == Conflicts::Force || state.answer(dry_run)?.is_ok() {
-            return send(trial.into_replace(&reset));
+            trial.replace(&reset)?;
         }
     }
     managers::take(call, live, &reset, call.settings.conflicts)

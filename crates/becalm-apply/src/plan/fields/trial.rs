@@ -16,7 +16,9 @@ use super::{
 use crate::{
     kinds,
     model::field_set,
-    plan::{Call, Question, Request, State, Step, Write, request::Attempt, state::Live},
+    plan::{
+        Call, Question, Request, State, Step, Write, judge, request::Attempt, send, state::Live,
+    },
 };
 
 /// The most dry runs for one version. Finding one field among a thousand takes about twenty.
@@ -50,6 +52,9 @@ impl<'t> Trial<'t> {
     ) -> Self {
         let (body, mut predicted) = (&attempt.body, patched(live));
         let mut as_sent = [attempt.pinned.clone(), call.unfilled(&live.raw)].concat();
+        let account =
+            call.unmoved_account(|| live.raw.clone()).into_iter().flat_map(|(paths, _)| paths);
+        as_sent.extend(account.filter(|path| path.get(body).is_some()));
         // A custom resource is stored as it is sent, also where becalm-eq has no schema to go by.
         if !kinds::is_built_in(&call.target) {
             let differences = difference::find(call, live, &predicted, body).into_iter();
@@ -104,9 +109,18 @@ impl<'t> Trial<'t> {
         self.state.answer(Question::DryRunReplace(operations(&self.live.raw, &object).into()))
     }
 
-    /// The replace that stores the predicted object without these paths. It gives up the fields that
-    /// the body no longer has, so that the next apply has nothing to remove.
-    pub(super) fn into_replace(mut self, without: &[FieldPath]) -> Write {
+    /// Stores the predicted object without these paths, if a dry run shows that this changes something.
+    /// A call that has changed the object already does not, so that nothing can make it go round.
+    pub(super) fn replace(self, without: &[FieldPath]) -> Step<()> {
+        let changes = |result: &Value| !judge::has_same_content(self.call, result, &self.live.raw);
+        if self.state.journal.changes.is_empty() && self.without(without)?.is_ok_and(changes) {
+            return send(self.into_replace(without));
+        }
+        Ok(())
+    }
+
+    /// The replace gives up the fields that the body no longer has, so the next apply removes nothing.
+    fn into_replace(mut self, without: &[FieldPath]) -> Write {
         for path in without {
             path.set(&mut self.predicted, None);
         }

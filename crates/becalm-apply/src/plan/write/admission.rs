@@ -111,6 +111,13 @@ pub(super) fn examine(
         }
         Some(Err(_)) => return Ok(Finding::CannotTell(all())),
     };
+    // The server stores some values as nothing, such as the zero time, and yet refuses them as a change.
+    let is_nothing = |path: &&FieldPath| {
+        [&fresh, &live.raw].iter().all(|it| path.get(it).is_none_or(Value::is_null))
+    };
+    if pin(paths().filter(is_nothing), &live.raw, attempt) {
+        return Ok(Finding::Pinned);
+    }
     let predicted = trial::patched(live);
     let is_rewritten = |path: &&FieldPath| {
         let values = [path.get(&fresh), path.get(&predicted)];

@@ -163,6 +163,7 @@ fn only_by_create(call: &Call, state: &State, live: &Live, status: &Status) -> S
         let differences = difference::find(call, live, &live.raw, &call.desired).into_iter();
         fields = differences.filter(|it| it.is_ours).map(|it| it.path.to_string()).collect();
     }
+    fields.extend(call.unmoved_account(|| live.raw.clone()).map(|([path, _], _)| path.to_string()));
     fields.dedup();
     Ok((is_valid && !fields.is_empty())
         .then(|| Error::Immutable { object: call.target.to_string(), fields }))

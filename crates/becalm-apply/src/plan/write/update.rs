@@ -83,8 +83,12 @@ fn body(call: &Call, state: &State, live: &Live) -> Step<Value> {
     let mut body = call.body(Some(&live.raw))?;
     siblings::keep_second_family(&call.target, &mut body, &live.raw);
     if let Some((paths, account)) = call.unmoved_account(|| live.raw.clone()) {
-        for path in paths {
-            path.set(&mut body, Some(account.clone()));
+        // Admission may have chosen the account that the object has.
+        let fresh = rehearsal::fresh(call, state, live, 0)?;
+        if fresh.is_none_or(|fresh| paths[0].get(&fresh) != paths[0].get(&live.raw)) {
+            for path in paths {
+                path.set(&mut body, Some(account.clone()));
+            }
         }
     }
     for path in call.unfilled(&live.raw) {
