@@ -27,6 +27,7 @@ use crate::{lab::Lab, typed, webhook::serve_in};
 
 const OPERATORS: [&str; 2] = ["a", "b"];
 const KINDS: [&str; 5] = ["ConfigMap", "Secret", "Deployment", "Job", "StatefulSet"];
+const MOST_EXTRA_STEPS: u64 = 20_000;
 
 /// What an operator wants of one object, and what the test knows about it.
 #[derive(Default)]
@@ -187,6 +188,10 @@ impl<'s> Soak<'s> {
 
     fn count(&mut self, what: &str) {
         *self.tally.entry(what.into()).or_default() += 1;
+    }
+
+    fn has_met_every_case(&self) -> bool {
+        self.tally.len() == 8 && self.claims.len() == 2
     }
 
     async fn step(&mut self) {
@@ -395,7 +400,13 @@ async fn nothing_is_lost_or_miscounted_under_any_mix_of_faults() {
     let options = TestServer::builder().with_controllers().with_fake_kubelet().with_webhooks();
     let server = options.start().await.unwrap();
     let mut soak = Soak::new(&server, setting("BECALM_SEED", 1)).await;
-    for _ in 0..setting("BECALM_SOAK_STEPS", 1000) {
+    // The controllers' timing shifts the dice, so a seed does not fix which cases a run meets. It goes on
+    // until it has met them all.
+    let steps = setting("BECALM_SOAK_STEPS", 1000);
+    for step in 0..steps + MOST_EXTRA_STEPS {
+        if step >= steps && soak.has_met_every_case() {
+            break;
+        }
         soak.step().await;
     }
 
@@ -420,9 +431,5 @@ async fn nothing_is_lost_or_miscounted_under_any_mix_of_faults() {
     assert!(writes.iter().all(|write| write.code() == Some(422)), "{writes}");
 
     println!("{:?}, {} claims", soak.tally, soak.claims.len());
-    assert!(
-        soak.tally.len() == 8 && soak.claims.len() == 2,
-        "the run did not meet every case: {:?}",
-        soak.tally
-    );
+    assert!(soak.has_met_every_case(), "the run did not meet every case: {:?}", soak.tally);
 }
