@@ -4,14 +4,11 @@
 use becalm_eq::FieldPath;
 use serde_json::Value;
 
+use super::is_service;
 use crate::model::{Target, object::items};
 
 const PATHS: [&str; 4] =
     ["spec.clusterIP", "spec.clusterIPs", "spec.healthCheckNodePort", "spec.ports[*].nodePort"];
-
-fn is_service(target: &Target) -> bool {
-    (target.group(), target.kind()) == ("", "Service")
-}
 
 /// Whether two values at this path differ only in what was allocated. `None` is no address, but makes
 /// the Service headless.

@@ -30,7 +30,7 @@ pub(crate) fn stored_size(target: &Target, value: &Value) -> usize {
 
 /// A Service's fixed addresses, which a dry run takes to be free.
 pub(crate) fn cluster_ips(target: &Target, service: &Value) -> Vec<IpAddr> {
-    if (target.group(), target.kind()) != ("", "Service") {
+    if !super::is_service(target) {
         return Vec::new();
     }
     let listed = items(&service["spec"]["clusterIPs"]).chain([&service["spec"]["clusterIP"]]);

@@ -8,6 +8,8 @@ pub(crate) mod held;
 pub(crate) mod immutable;
 pub(crate) mod siblings;
 
+use becalm_eq::FieldPath;
+
 use crate::model::Target;
 
 /// Whether Kubernetes' own code validates the kind. A custom one's rules can say anything.
@@ -57,10 +59,16 @@ pub(crate) fn is_plain_data(target: &Target) -> bool {
     matches!((target.group(), target.kind()), ("", "ConfigMap" | "Secret"))
 }
 
-/// The places at which workloads have their pod template.
-pub(crate) fn pod_templates() -> [becalm_eq::FieldPath; 2] {
-    let spec = becalm_eq::FieldPath::default().field("spec");
-    [spec.field("template"), spec.field("jobTemplate").field("spec").field("template")]
+/// The keys that lead to a pod template: in a workload, in a CronJob, and in a PodTemplate.
+const POD_TEMPLATES: [&[&str]; 3] =
+    [&["spec", "template"], &["spec", "jobTemplate", "spec", "template"], &["template"]];
+
+pub(crate) fn pod_templates() -> [FieldPath; 3] {
+    POD_TEMPLATES.map(|keys| keys.iter().fold(FieldPath::default(), |path, key| path.field(key)))
+}
+
+fn is_service(target: &Target) -> bool {
+    (target.group(), target.kind()) == ("", "Service")
 }
 
 /// Whether the cluster adds to such an object in ways that managedFields do not record, and that a

@@ -5,11 +5,8 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use becalm_eq::FieldPath;
 use serde_json::{Value, json};
 
+use super::{POD_TEMPLATES, is_service, pod_templates};
 use crate::model::Target;
-
-/// Where the kinds with a pod template have its spec.
-const POD_SPECS: [&str; 3] =
-    ["/spec/template/spec", "/spec/jobTemplate/spec/template/spec", "/template/spec"];
 
 /// Moves a Secret's `stringData` into its `data`. The server would record us as the owner of keys in
 /// a field that it never stores, and so would never remove one.
@@ -43,7 +40,7 @@ pub(crate) fn orphaned_by_drop(
             keys.map(|key| (root.field("stringData").field(key), root.field("data").field(key))),
         );
     } else if super::is_built_in(target) {
-        for pod in POD_SPECS.map(path_of) {
+        for pod in pod_templates().map(|template| template.field("spec")) {
             let (name, old_name) = (pod.field("serviceAccountName"), pod.field("serviceAccount"));
             twins.extend([(name.clone(), old_name.clone()), (old_name, name)]);
         }
@@ -66,17 +63,22 @@ pub(crate) fn unmoved_account(
     desired: &Value,
     live: impl FnOnce() -> Value,
 ) -> Option<([FieldPath; 2], Value)> {
-    let (pointer, pod) = POD_SPECS.into_iter().find_map(|it| Some((it, desired.pointer(it)?)))?;
-    let text = |pod: &Value, name: &str| pod[name].as_str().unwrap_or_default().to_owned();
-    let is_given = ["serviceAccountName", "serviceAccount"].iter().any(|it| pod.get(it).is_some());
-    if !is_given || !text(pod, "serviceAccountName").is_empty() || !super::is_built_in(target) {
-        return None;
-    }
-    let wanted = text(pod, "serviceAccount");
-    let path = path_of(pointer);
-    let has_it = text(live().pointer(pointer)?, "serviceAccountName") == wanted;
-    (!has_it)
+    let index = POD_TEMPLATES.iter().position(|keys| at(desired, keys)["spec"].is_object())?;
+    let pod = &at(desired, POD_TEMPLATES[index])["spec"];
+    let has_a_name = pod["serviceAccountName"].as_str().is_some_and(|it| !it.is_empty());
+    let wanted = account(pod).filter(|_| !has_a_name && super::is_built_in(target))?;
+    let live = live();
+    let stored = at(&live, POD_TEMPLATES[index]).get("spec")?["serviceAccountName"].as_str();
+    let path = pod_templates()[index].field("spec");
+    (stored.unwrap_or_default() != wanted)
         .then(|| ([path.field("serviceAccountName"), path.field("serviceAccount")], wanted.into()))
+}
+
+/// The account that a pod's spec names under either field. It is `None` if the spec has neither.
+fn account(pod: &Value) -> Option<&str> {
+    let given = ["serviceAccountName", "serviceAccount"].map(|name| pod.get(name));
+    let mut names = given.into_iter().flatten().map(|it| it.as_str().unwrap_or_default());
+    names.clone().find(|name| !name.is_empty()).or_else(|| names.next())
 }
 
 /// Leaves out each port's empty protocol. The server would merge by that key before it fills `TCP` in,
@@ -92,8 +94,9 @@ pub(crate) fn drop_empty_protocols(target: &Target, desired: &mut Value) {
         return;
     }
     // A Service has its ports in its spec, and a Pod its containers.
-    for pointer in POD_SPECS.into_iter().chain(["/spec"]) {
-        let Some(spec) = desired.pointer_mut(pointer) else { continue };
+    for keys in POD_TEMPLATES.into_iter().chain([&[][..]]) {
+        let mut keys = keys.iter().chain(&["spec"]);
+        let Some(spec) = keys.try_fold(&mut *desired, |it, key| it.get_mut(key)) else { continue };
         clean(spec);
         for list in ["containers", "initContainers"] {
             spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().for_each(clean);
@@ -106,8 +109,7 @@ pub(crate) fn drop_empty_protocols(target: &Target, desired: &mut Value) {
 pub(crate) fn keep_second_family(target: &Target, body: &mut Value, live: &Value) {
     let policy =
         body["spec"]["ipFamilyPolicy"].as_str().or(live["spec"]["ipFamilyPolicy"].as_str());
-    if (target.group(), target.kind()) != ("", "Service")
-        || policy.is_none_or(|it| it == "SingleStack")
+    if !is_service(target) || policy.is_none_or(|it| it == "SingleStack")
     {
         return;
     }
@@ -121,7 +123,7 @@ pub(crate) fn keep_second_family(target: &Target, body: &mut Value, live: &Value
 
 /// What a fresh create would not give, though the server keeps it through every update and says 200.
 /// These can differ while no write is due, so no dry run would show them.
-pub(crate) fn kept_for_good(target: &Target, desired: &Value, live: &Value) -> Vec<FieldPath> {
+pub(crate) fn kept_for_good<'v>(target: &Target, desired: &'v Value, live: &'v Value) -> Vec<FieldPath> {
     let (desired, live) = (&desired["spec"], &live["spec"]);
     let is_headless = |spec: &Value| spec["clusterIP"] == "None" || spec["clusterIPs"][0] == "None";
     let kept = match (target.group(), target.kind()) {
@@ -136,19 +138,10 @@ pub(crate) fn kept_for_good(target: &Target, desired: &Value, live: &Value) -> V
             ]
         }
         ("", "Pod") => {
-            let account = |spec: &Value| {
-                let names = ["serviceAccountName", "serviceAccount"].map(|it| spec[it].as_str());
-                names
-                    .into_iter()
-                    .flatten()
-                    .find(|it| !it.is_empty())
-                    .unwrap_or("default")
-                    .to_owned()
-            };
             // Without either field, admission may choose another account than the default.
-            let is_given =
-                ["serviceAccountName", "serviceAccount"].iter().any(|it| desired.get(it).is_some());
-            vec![("serviceAccountName", is_given && account(desired) != account(live))]
+            let or_default = |name: &'v str| if name.is_empty() { "default" } else { name };
+            let stored = or_default(account(live).unwrap_or_default());
+            vec![("serviceAccountName", account(desired).is_some_and(|it| or_default(it) != stored))]
         }
         ("certificates.k8s.io", "CertificateSigningRequest") => {
             ["expirationSeconds", "request", "signerName", "usages"]
@@ -175,6 +168,7 @@ pub(crate) fn is_secret_value(target: &Target, path: &FieldPath) -> bool {
             .any(|it| it.overlaps(path))
 }
 
-fn path_of(pointer: &str) -> FieldPath {
-    pointer.split('/').skip(1).fold(FieldPath::default(), |path, name| path.field(name))
+/// `Value::pointer` allocates for each key, which shows in a call that finds nothing to do.
+fn at<'v>(value: &'v Value, keys: &[&str]) -> &'v Value {
+    keys.iter().fold(value, |value, key| &value[key])
 }

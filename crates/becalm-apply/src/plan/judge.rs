@@ -104,10 +104,7 @@ pub(super) fn need(
         }
         Phase::AppliedOnce(last) | Phase::AppliedTwice(last) => {
             let is_final = diff.changes().is_empty() || is_all_pinned(last, diff);
-            Need::Nothing(
-                agreement(call, live, diff),
-                if is_final { Recheck::Never } else { Recheck::Soon },
-            )
+            overruled(call, live, diff, is_final)
         }
     }
 }
@@ -153,13 +150,16 @@ fn before_applying(
         None if stamping::explains(call, live.metadata(), diff) => {
             let is_final =
                 diff.changes().iter().map(|it| it.field_path()).all(admission::is_immutable(call));
-            Need::Nothing(
-                agreement(call, live, diff),
-                if is_final { Recheck::Never } else { Recheck::Soon },
-            )
+            overruled(call, live, diff, is_final)
         }
         _ => Need::Write,
     }
+}
+
+/// A difference that stays. Unless it `is_final`, a later check asks whether it still has to.
+fn overruled(call: &Call, live: &dyn Object, diff: &Diff, is_final: bool) -> Need {
+    let recheck = if is_final { Recheck::Never } else { Recheck::Soon };
+    Need::Nothing(agreement(call, live, diff), recheck)
 }
 
 fn is_all_pinned(last: &LastApply, diff: &Diff) -> bool {
