@@ -9,7 +9,7 @@ kind: ClusterRole
 metadata:
   name: example-database
 rules:
-  # A patch records that a migration has run.
+  # A patch records the kinds of the children, and that a migration has run.
   - apiGroups: [becalm.example]
     resources: [databases]
     verbs: [get, list, watch, patch]
@@ -34,6 +34,13 @@ rules:
   # Claims are grown, and never created or deleted.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
+    verbs: [list, patch]
+  # While a StatefulSet is recreated for larger claims, these get a second owner.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, patch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
     verbs: [list, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -8,6 +8,7 @@
 //! [`Observation`]: crate::Observation
 //! [`Reconciled`]: crate::Reconciled
 //! [`Recreate`]: crate::Recreate
+//! [`Summary`]: crate::Summary
 //! [`WatchChildren`]: trait.WatchChildren.html
 //!
 #![doc = include_str!("../README.md")]
@@ -29,7 +30,7 @@ pub use api::{
     applied::Applied,
     applier::Applier,
     apply::{Always, Apply},
-    children::{Children, Conditional, Pruned, Reconciled},
+    children::{Child, Children, Conditional, Pruned, Reconciled, Summary},
     delete::Delete,
 };
 pub use becalm_eq;

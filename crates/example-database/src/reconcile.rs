@@ -85,9 +85,11 @@ pub async fn reconcile(db: Arc<Database>, operator: Arc<Operator>) -> Result<Act
     let monitor = children.apply_dynamic(&monitor, &monitors, Scope::Namespaced).if_served().await;
     // A ServiceMonitor never has a status, so only a failure counts.
     states.extend(monitor.is_err().then(|| state(&monitor)));
-    states.extend(children.prune().await.errors().iter().map(failure));
+    let pruned = children.prune().await;
+    states.extend(pruned.errors().iter().map(failure));
 
-    let mut again = states.iter().filter_map(|(_, again)| *again).min();
+    let mut again =
+        states.iter().filter_map(|(_, again)| *again).chain(pruned.call_again_in()).min();
     let report = |latest: &mut Database| {
         let status = latest.status.get_or_insert_default();
         let (list, stamp) = (&mut status.conditions, &mut status.observed_generation);
@@ -112,6 +114,7 @@ fn state<K: serde::Serialize>(result: &Result<Reconciled<K>, Error>) -> Standing
     let is_behind = child.diff().is_some_and(|diff| !diff.changes().is_empty());
     let readiness = match (child.skipped(), child.object()) {
         (Some(Skip::RanAlready), _) => Readiness::new(State::Ready, "Ran", ""),
+        (Some(Skip::Failed), _) => Readiness::new(State::Failed, "Failed", "its run has failed"),
         (None | Some(Skip::OnlyLooked), Some(object)) if !is_behind => readiness(object),
         (Some(Skip::OnlyLooked), _) => Readiness::new(State::Suspended, "Paused", "it is paused"),
         _ => Readiness::new(State::Progressing, "Waiting", "it waits for the other children"),

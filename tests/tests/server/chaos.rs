@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use becalm_chaos::{Chaos, Error, FindingKind, Report, Scenario, manifests};
+use becalm_chaos::{Chaos, Error, Report, Scenario, manifests};
 use becalm_tests::{
     database,
     site::{self, Bug},
@@ -148,12 +148,10 @@ async fn run_database(client: Client) {
 
 /// A growth deletes a StatefulSet and leaves its pods to the next one, which may never come.
 #[tokio::test]
-async fn an_interrupted_growth_of_the_example_database_orphans_a_pod() {
+async fn an_interrupted_growth_of_the_example_database_leaves_no_pod_behind() {
     let chaos =
         quick(database_scenario(), "kill-and-next-step/2/delete/statefulsets.apps/default/db-b");
-    let chaos =
-        chaos.as_user(database::ACCOUNT).expect(FindingKind::Diverged, "pods default/db-b-0");
-    let report = chaos.run(run_database).await.unwrap();
+    let report = chaos.as_user(database::ACCOUNT).run(run_database).await.unwrap();
     report.assert_clean();
-    assert!(report.expected()[0].message().starts_with("it is left over"), "{report}");
+    assert!(report.runs() > report.not_reached(), "{report}");
 }

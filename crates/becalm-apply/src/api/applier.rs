@@ -8,12 +8,12 @@ use kube::{
 use serde::Serialize;
 
 use crate::{
-    memory::{Table, families::Families},
+    memory::{Table, families::Families, kinds::Kinds},
     model::{Conflicts, Error, Target, target::is_namespaced},
     plan::Settings,
     report::observer::Observer,
     run::Engine,
-    watch::cache::Caches,
+    watch::registry::Registry,
 };
 
 /// Makes objects match. Build one and clone it: clones share their memory, and calls for the same
@@ -35,7 +35,8 @@ use crate::{
 #[must_use]
 pub struct Applier {
     pub(super) engine: Engine,
-    pub(super) caches: Arc<Caches>,
+    pub(super) watches: Arc<Registry>,
+    pub(super) kinds: Arc<Kinds>,
     pub(super) families: Arc<Families>,
 }
 
@@ -56,7 +57,7 @@ impl Applier {
         };
         let engine =
             Engine { client, settings, memories, discovery: None, listeners: Default::default() };
-        Self { engine, caches: Arc::default(), families: Arc::default() }
+        Self { engine, watches: Arc::default(), kinds: Arc::default(), families: Arc::default() }
     }
 
     /// Adds the schemas of a CustomResourceDefinition, typed or JSON. Without them, a custom

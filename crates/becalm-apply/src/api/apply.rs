@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt, pin::Pin, sync::Arc};
 
 use kube::{
     api::PropagationPolicy,
-    core::{ApiResource, DynamicObject, Resource},
+    core::{ApiResource, DynamicObject, GroupVersionKind, Resource},
     discovery::Scope,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -11,14 +11,14 @@ use serde_json::Value;
 use super::{applied::Applied, applier::Applier};
 use crate::{
     formats::config,
-    kinds::{claims, data},
+    kinds::{claims, data, siblings},
     model::{
         Error, Recreate, Target,
         object::{self, Object},
         owner::Owner,
         target::is_namespaced,
     },
-    plan::{Call, Finished, Goal, Options, Start, desired},
+    plan::{Call, Finished, Goal, Options, Start, desired, served},
     run::Order,
 };
 
@@ -83,6 +83,35 @@ impl Applier {
     ) -> Apply<'_, DynamicObject> {
         Apply::new(self, desired, resource.clone(), scope == Scope::Namespaced)
     }
+
+    /// As [`apply`](Self::apply), for a manifest of any kind. The server's discovery tells the rest from
+    /// its `apiVersion` and `kind`, and that is remembered.
+    ///
+    /// ```
+    /// use becalm_apply::{Applier, Error};
+    /// use kube::api::DynamicObject;
+    ///
+    /// async fn install(applier: &Applier, manifests: &[DynamicObject]) -> Result<(), Error> {
+    ///     for manifest in manifests {
+    ///         applier.apply_object(manifest).await?;
+    ///     }
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn apply_object(&self, desired: &DynamicObject) -> Apply<'_, DynamicObject> {
+        let kind = desired.types.as_ref().and_then(|it| Target::of_kind(&it.api_version, &it.kind));
+        let guess = kind.as_ref().map(|kind| kind.resource.clone());
+        let guess = guess
+            .unwrap_or_else(|| ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Object")));
+        let has_namespace = desired.metadata.namespace.as_ref().is_some_and(|it| !it.is_empty());
+        let mut apply = Apply::new(self, desired, guess, has_namespace);
+        if kind.is_none() {
+            apply.desired =
+                Err(apply.target.misuse("its apiVersion or its kind is missing or malformed"));
+        }
+        apply.options.needs_discovery = apply.desired.is_ok();
+        apply
+    }
 }
 
 impl<'a, K: Resource + Serialize> Apply<'a, K> {
@@ -98,6 +127,7 @@ impl<K, M> Apply<'_, K, M> {
     /// sent. If it is missing, differs or is older than our last write, the server is asked.
     pub fn cached(mut self, live: impl Into<Option<Arc<K>>>) -> Self {
         self.cached = live.into();
+        self.options.has_cache = true;
         self
     }
 
@@ -109,13 +139,13 @@ impl<K, M> Apply<'_, K, M> {
     /// [`never_adopt`](Self::never_adopt). An owner that is being deleted adopts nothing, and gets no
     /// new object during a foreground deletion: that is [`Error::OwnerTerminating`].
     pub fn owner<O: Resource<DynamicType = ()>>(mut self, owner: &O) -> Self {
-        self.options.owner = Some(Owner::new(owner, &()));
+        self.options.owner = Some(Arc::new(Owner::new(owner, &())));
         self
     }
 
     /// As [`owner`](Self::owner), for a kind that is known at run time.
     pub fn owner_dynamic(mut self, owner: &DynamicObject, resource: &ApiResource) -> Self {
-        self.options.owner = Some(Owner::new(owner, resource));
+        self.options.owner = Some(Arc::new(Owner::new(owner, resource)));
         self
     }
 
@@ -150,7 +180,7 @@ impl<K, M> Apply<'_, K, M> {
     /// Leaves a path to another writer: desired's value there is used only to create the object.
     /// [`FieldPath`](becalm_eq::FieldPath) has the syntax.
     pub fn ignore(mut self, path: &str) -> Self {
-        self.options.ignored.push(path.into());
+        self.options.ignored.push(siblings::folded_path(&self.target, path));
         self
     }
 
@@ -158,7 +188,7 @@ impl<K, M> Apply<'_, K, M> {
     /// [ignores](Self::ignore) it. Desired may have a new value there on every pass.
     /// [`Applied::filled`] says when it was set.
     pub fn fill(mut self, path: &str) -> Self {
-        self.options.filled.push(path.into());
+        self.options.filled.push(siblings::folded_path(&self.target, path));
         self.ignore(path)
     }
 
@@ -173,13 +203,18 @@ impl<K, M> Apply<'_, K, M> {
         self
     }
 
-    /// Lets a StatefulSet's claim templates ask for more storage. Its claims are grown, those of pods that
-    /// were scaled away too, and the set is recreated around its running pods. If desired has no
-    /// `replicas`, their number is left as it is. It takes the place of [`recreate`](Self::recreate).
+    /// Brings a StatefulSet's claims to the sizes of its templates, those of pods that were scaled away
+    /// too. The set is then recreated around its running pods. If desired has no `replicas`, their number
+    /// is left as it is. It takes the place of [`recreate`](Self::recreate).
     ///
-    /// A smaller size, an unbound claim and a class that forbids growth are [`Error::CannotGrow`], before
-    /// anything changes. While the outcome is `Replacing`, apply again; a restart at any point does no
-    /// harm. It needs `list` and `patch` on claims, and what [`Recreate::keep_ignored`] needs.
+    /// The claims decide. Those that an earlier set has left are grown after a create. One that someone
+    /// else has made larger is left so, and a request that its volume has not met can be taken back. A
+    /// size below a volume's capacity, an unbound claim, a full quota and a class that forbids growth are
+    /// [`Error::CannotGrow`]. While the outcome is `Replacing`, apply again.
+    ///
+    /// It needs `list` and `patch` on claims, and what [`Recreate::keep_ignored`] needs. In a set, give
+    /// it `list` and `patch` on pods and ControllerRevisions too: then those go with the StatefulSet even
+    /// if that stops being wanted halfway.
     pub fn grow_claims(mut self) -> Self {
         match &self.desired {
             _ if !data::is_stateful_set(&self.target) => {
@@ -225,10 +260,47 @@ impl<K> Apply<'_, K>
 where
     K: Resource + Serialize + DeserializeOwned + Send + Sync + 'static,
 {
-    pub(super) async fn run(self, goal: Goal) -> Result<(Arc<Call>, Finished), Error> {
+    /// Completes a target of which only the API version and the kind are known. A namespaced object
+    /// that names no namespace goes into `namespace`.
+    pub(super) async fn discover(&mut self, namespace: Option<&str>) -> Result<(), Error> {
+        let Self { applier, target, desired, options, .. } = self;
+        if !std::mem::take(&mut options.needs_discovery) {
+            return Ok(());
+        }
+        let served = match applier.kinds.served(target) {
+            Some(served) => served,
+            None => {
+                let found = applier
+                    .engine
+                    .ask(target, |answers| served::in_its_version(answers, target))
+                    .await?;
+                let Some(served) = found else {
+                    applier.kinds.note_absent(target);
+                    return Err(target.not_served());
+                };
+                applier.kinds.note_served(target, served.clone());
+                served
+            }
+        };
+        options.was_discovered = true;
+        let namespace = target.namespace.take().or(namespace.map(Into::into));
+        target.namespace = served.is_namespaced.then(|| namespace.unwrap_or_default());
+        target.resource = served.resource;
+        if let Ok(value) = desired {
+            desired::set_namespace(value, target);
+            *desired = target.check().map(|()| value.take());
+        }
+        Ok(())
+    }
+
+    pub(super) async fn run(mut self, goal: Goal) -> Result<(Arc<Call>, Finished), Error> {
+        if self.options.needs_discovery {
+            Box::pin(self.discover(None)).await?;
+        }
         let Self { applier, target, desired, cached, options, .. } = self;
         let start =
             cached.map_or(Start::Unknown, |cached| Start::Cached(cached as Arc<dyn Object>));
+        let kind = (options.skips_if_not_served || options.was_discovered).then(|| target.place());
         let order = Order {
             target,
             goal,
@@ -237,7 +309,13 @@ where
             start,
             parse: object::parse::<K>,
         };
-        applier.engine.run(order).await
+        let result = applier.engine.run(order).await;
+        if let (Some(kind), Err(error)) = (kind, &result)
+            && error.is_kind_not_served()
+        {
+            applier.kinds.note_absent(&kind);
+        }
+        result
     }
 
     /// A future that borrows nothing, to spawn or to store.

@@ -10,7 +10,7 @@ use kube::{
 
 use super::applier::Applier;
 use crate::{
-    model::{Deletion, Error, Target, object, owner::Owner, target::is_namespaced},
+    model::{Deletion, Error, Skip, Target, object, owner::Owner, target::is_namespaced},
     plan::{Finished, Goal, Options, Start, remove::Removal},
     run::Order,
 };
@@ -43,26 +43,28 @@ pub struct Delete<'a> {
 }
 
 impl Applier {
-    /// Runs a delete. It gives `None` if the parent has changed, which only a prune asks about.
+    /// Runs a delete. Only one for a set can be skipped.
     pub(super) async fn remove(
         &self,
         target: Target,
         removal: Removal,
         options: Options,
         start: Start,
-    ) -> Result<Option<Deletion>, Error> {
+    ) -> Result<Result<Deletion, Skip>, Error> {
         let parse = object::parse::<DynamicObject>;
         let order =
             Order { target, goal: Goal::Delete(removal), desired: None, options, start, parse };
-        let (call, Finished::Deleted(deletion)) = self.engine.run(order).await? else {
-            return Ok(None);
+        let (call, deletion) = match self.engine.run(order).await? {
+            (call, Finished::Deleted(deletion)) => (call, deletion),
+            (_, Finished::Skipped { why, .. }) => return Ok(Err(why)),
+            _ => return Ok(Err(Skip::Waiting)),
         };
         // The memory of an object that was there stays, so that a cache which still shows it is not believed.
         match deletion {
             Deletion::Absent => self.engine.forget(&call.target),
             _ => self.engine.listeners.tell_forgotten(&call.target),
         }
-        Ok(Some(deletion))
+        Ok(Ok(deletion))
     }
 
     /// Deletes the object that has the name and namespace of `named`, once awaited.
@@ -111,7 +113,7 @@ impl<'a> IntoFuture for Delete<'a> {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             self.target.check()?;
-            let options = Options { owner: self.owner, ..Options::default() };
+            let options = Options { owner: self.owner.map(Into::into), ..Options::default() };
             let deletion =
                 self.applier.remove(self.target, self.removal, options, Start::Unknown).await?;
             Ok(deletion.unwrap_or(Deletion::Absent))

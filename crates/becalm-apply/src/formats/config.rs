@@ -30,8 +30,12 @@ pub(crate) fn part(config: &Value) -> Result<Value, &'static str> {
     }
 }
 
-/// Puts the digest of these parts on the pod template.
-pub(crate) fn annotate(target: &Target, desired: &mut Value, parts: &[Value]) -> Result<(), Error> {
+/// Puts the digest of these parts on the pod template, and returns its path.
+pub(crate) fn annotate(
+    target: &Target,
+    desired: &mut Value,
+    parts: &[Value],
+) -> Result<FieldPath, Error> {
     let templates = ["spec.template", "spec.jobTemplate.spec.template"].map(FieldPath::parse);
     let template = templates
         .into_iter()
@@ -40,10 +44,9 @@ pub(crate) fn annotate(target: &Target, desired: &mut Value, parts: &[Value]) ->
     let mut digests: Vec<String> = parts.iter().cloned().map(digest).collect();
     digests.sort();
     let value = json!(format!("v1:{}", digest(digests.into())));
-    let is_set = template.is_some_and(|it| {
-        it.field("metadata").field("annotations").field(KEY).set(desired, Some(value))
-    });
-    if is_set { Ok(()) } else { Err(target.misuse("it has no pod template to roll")) }
+    let path = template.map(|it| it.field("metadata").field("annotations").field(KEY));
+    path.filter(|it| it.set(desired, Some(value)))
+        .ok_or_else(|| target.misuse("it has no pod template to roll"))
 }
 
 #[test]

@@ -6,8 +6,10 @@ pub(crate) mod config;
 mod digest;
 pub(crate) mod membership;
 pub(crate) mod runs;
+pub(crate) mod sets;
 pub(crate) mod stamp;
 mod stamped_fields;
+pub(crate) mod steps;
 
 /// The field manager of a replace that stands in for an apply. Its entry in managedFields lasts only
 /// until the next write. A manager's name may have 128 bytes.

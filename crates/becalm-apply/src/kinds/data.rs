@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use crate::model::{Target, object::items};
+use crate::model::{
+    Target,
+    object::{Object, items},
+};
 
 /// Whether the object is itself the data, or takes it along whatever the propagation policy.
 pub(crate) fn is_data(target: &Target) -> bool {
@@ -45,37 +48,34 @@ pub(crate) fn scales_claims_away(target: &Target, live: &Value, replacement: &Va
         && (new.0 > old.0 || new.1 < old.1)
 }
 
-/// The URLs of the lists through which the object may own claims: first the owners in between, last
-/// the claims. A Pod's claims are ephemeral, and a StatefulSet has only those of its templates.
-pub(crate) fn lists_of_dependants(target: &Target, live: &Value) -> Vec<String> {
-    let scope = target.namespace().map(|namespace| format!("/namespaces/{namespace}"));
-    let list =
-        |prefix: &str, plural: &str| format!("{prefix}{}/{plural}", scope.as_deref().unwrap_or(""));
-    let claims = list("/api/v1", "persistentvolumeclaims");
-    if !super::is_built_in(target) {
-        vec![list("/apis/apps/v1", "statefulsets"), claims]
-    } else if scope.is_none()
-        || target.kind() == "Pod"
-        || (is_stateful_set(target) && !has_claim_templates(live))
-    {
-        Vec::new()
-    } else {
-        vec![claims]
+/// Whether the object alone shows that data would go with it.
+pub(crate) fn shows_data(target: &Target, object: &dyn Object) -> bool {
+    is_data(target) || (is_stateful_set(target) && takes_claims_along(target, &object.to_json()))
+}
+
+/// The URLs of the lists of all the data that the object could own. A Pod's claims are ephemeral, and a
+/// StatefulSet has only those of its templates.
+pub(crate) fn lists_of_ownable_data(target: &Target, live: &Value) -> Vec<String> {
+    const SNAPSHOTS: &str = "/apis/snapshot.storage.k8s.io/v1";
+    match target.namespace() {
+        _ if (target.group(), target.kind()) == ("", "Pod") => Vec::new(),
+        _ if is_stateful_set(target) && !has_claim_templates(live) => Vec::new(),
+        Some(namespace) => vec![
+            format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims"),
+            format!("{SNAPSHOTS}/namespaces/{namespace}/volumesnapshots"),
+        ],
+        None => vec![
+            "/api/v1/namespaces".into(),
+            "/api/v1/persistentvolumeclaims".into(),
+            "/api/v1/persistentvolumes".into(),
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions".into(),
+            format!("{SNAPSHOTS}/volumesnapshots"),
+            format!("{SNAPSHOTS}/volumesnapshotcontents"),
+        ],
     }
 }
 
-/// Whether the collector would get from `live` to a claim. `lists` are those of
-/// [`lists_of_dependants`], where they could be read.
-pub(crate) fn owns_claims(live: &Value, lists: &[Option<&Value>]) -> bool {
-    let (mut owners, mut has_found) = (vec![&live["metadata"]["uid"]], false);
-    for list in lists {
-        let all = list.iter().flat_map(|list| items(&list["items"])).map(|item| &item["metadata"]);
-        let is_owned = |it: &&Value| {
-            items(&it["ownerReferences"]).any(|owner| owners.contains(&&owner["uid"]))
-        };
-        let owned: Vec<&Value> = all.filter(is_owned).map(|metadata| &metadata["uid"]).collect();
-        has_found = !owned.is_empty();
-        owners.extend(owned);
-    }
-    has_found
+/// Whether this owner reference is to a Pod, whose claims are meant to go with it.
+pub(crate) fn is_ephemeral_owner(reference: &Value) -> bool {
+    reference["apiVersion"] == "v1" && reference["kind"] == "Pod"
 }

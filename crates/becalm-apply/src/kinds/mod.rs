@@ -7,6 +7,7 @@ pub(crate) mod data;
 pub(crate) mod held;
 pub(crate) mod immutable;
 pub(crate) mod siblings;
+pub(crate) mod workloads;
 
 use becalm_eq::FieldPath;
 

@@ -109,8 +109,7 @@ pub(crate) fn drop_empty_protocols(target: &Target, desired: &mut Value) {
 pub(crate) fn keep_second_family(target: &Target, body: &mut Value, live: &Value) {
     let policy =
         body["spec"]["ipFamilyPolicy"].as_str().or(live["spec"]["ipFamilyPolicy"].as_str());
-    if !is_service(target) || policy.is_none_or(|it| it == "SingleStack")
-    {
+    if !is_service(target) || policy.is_none_or(|it| it == "SingleStack") {
         return;
     }
     for list in ["ipFamilies", "clusterIPs"] {
@@ -123,7 +122,11 @@ pub(crate) fn keep_second_family(target: &Target, body: &mut Value, live: &Value
 
 /// What a fresh create would not give, though the server keeps it through every update and says 200.
 /// These can differ while no write is due, so no dry run would show them.
-pub(crate) fn kept_for_good<'v>(target: &Target, desired: &'v Value, live: &'v Value) -> Vec<FieldPath> {
+pub(crate) fn kept_for_good<'v>(
+    target: &Target,
+    desired: &'v Value,
+    live: &'v Value,
+) -> Vec<FieldPath> {
     let (desired, live) = (&desired["spec"], &live["spec"]);
     let is_headless = |spec: &Value| spec["clusterIP"] == "None" || spec["clusterIPs"][0] == "None";
     let kept = match (target.group(), target.kind()) {
@@ -141,7 +144,10 @@ pub(crate) fn kept_for_good<'v>(target: &Target, desired: &'v Value, live: &'v V
             // Without either field, admission may choose another account than the default.
             let or_default = |name: &'v str| if name.is_empty() { "default" } else { name };
             let stored = or_default(account(live).unwrap_or_default());
-            vec![("serviceAccountName", account(desired).is_some_and(|it| or_default(it) != stored))]
+            vec![(
+                "serviceAccountName",
+                account(desired).is_some_and(|it| or_default(it) != stored),
+            )]
         }
         ("certificates.k8s.io", "CertificateSigningRequest") => {
             ["expirationSeconds", "request", "signerName", "usages"]
@@ -171,4 +177,11 @@ pub(crate) fn is_secret_value(target: &Target, path: &FieldPath) -> bool {
 /// `Value::pointer` allocates for each key, which shows in a call that finds nothing to do.
 fn at<'v>(value: &'v Value, keys: &[&str]) -> &'v Value {
     keys.iter().fold(value, |value, key| &value[key])
+}
+
+/// The path in desired that stands for the caller's, after [`fold_string_data`].
+pub(crate) fn folded_path(target: &Target, path: &str) -> String {
+    let key =
+        path.strip_prefix("stringData").filter(|it| it.is_empty() || it.starts_with(['.', '[']));
+    key.filter(|_| target.is_secret()).map_or_else(|| path.into(), |key| format!("data{key}"))
 }

@@ -1,17 +1,13 @@
-//! What an applier remembers of each parent, and of the kinds that are not served.
+//! What an applier remembers of each parent.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
 
-use tokio::time::Instant;
+use crate::model::{Target, owner::Revision};
 
-use crate::model::Target;
-
-/// How long a kind that was not served is taken to be absent still.
-const ABSENCE: Duration = Duration::from_secs(15);
+const MOST_PARENTS: usize = 30_000;
 
 #[derive(Default)]
 pub(crate) struct Families(Mutex<State>);
@@ -19,82 +15,198 @@ pub(crate) struct Families(Mutex<State>);
 #[derive(Default)]
 struct State {
     /// By the parent's name. Unlike a hash map, this frees its memory as it empties.
-    families: BTreeMap<String, Family>,
-    absent_until: HashMap<String, Instant>,
+    by_parent: BTreeMap<String, Family>,
+    clock: u64,
 }
 
 #[derive(Default)]
 struct Family {
-    /// The uid and the newest generation or version that a pass has had.
-    newest: Option<(String, u64)>,
-    children: Vec<Target>,
+    last_use: u64,
+    /// Whether a `Controller` had the parent, and so can tell when it has gone.
+    is_watched: bool,
+    /// The newest copy that a pass has had.
+    newest: Option<Revision>,
+    /// By [`Target::id`].
+    children: BTreeMap<String, Child>,
     /// The children whose delete was sent, and may not have been answered.
     being_pruned: Vec<Target>,
 }
 
-fn kind_of(target: &Target) -> String {
-    format!("{}/{}", target.resource.api_version, target.resource.plural)
+#[derive(Clone)]
+pub(crate) struct Child {
+    pub(crate) target: Target,
+    pub(crate) set: String,
+    /// When it was first applied, by the clock of [`State`].
+    pub(crate) first_applied: Option<u64>,
+    /// Why its set's last pass wants it, if that pass has not applied it. The child may then still have
+    /// the label of another set.
+    pub(crate) pending: Option<Pending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pending {
+    /// It is to be created or changed once something else has happened.
+    Waiting,
+    /// It is kept, was only looked at, or could not be applied.
+    Unapplied,
 }
 
 impl Families {
-    /// Notes a copy of the parent, and returns whether a newer one has been seen.
-    pub(crate) fn is_outdated(&self, parent: &str, uid: &str, revision: u64) -> bool {
+    /// Notes a copy of the parent. Returns whether a newer one has been seen, and the children of the
+    /// parents that were forgotten to make room.
+    pub(crate) fn meet(
+        &self,
+        parent: &str,
+        copy: &Revision,
+        is_watched: bool,
+    ) -> (bool, Vec<Target>) {
         let mut state = self.state();
-        let newest = &mut state.families.entry(parent.into()).or_default().newest;
-        let is_outdated =
-            newest.as_ref().is_some_and(|newest| newest.0 == uid && newest.1 > revision);
-        if !is_outdated {
-            *newest = Some((uid.into(), revision));
+        let evicted = state.evict(MOST_PARENTS);
+        state.clock += 1;
+        let now = state.clock;
+        let family = state.by_parent.entry(parent.into()).or_default();
+        family.last_use = now;
+        family.is_watched |= is_watched;
+        if family.newest.as_ref().is_some_and(|newest| copy.is_older_than(newest)) {
+            return (true, evicted);
         }
-        is_outdated
+        if let Some(earlier) = family.newest.replace(copy.clone()) {
+            if !earlier.is_like(copy) {
+                family.forget_pending(|_| true);
+            }
+            if earlier.uid != copy.uid {
+                family.children.values_mut().for_each(|child| child.first_applied = None);
+            }
+        }
+        (false, evicted)
     }
 
-    pub(crate) fn add_child(&self, parent: &str, child: &Target) {
+    /// Whether a pass has had a newer copy of the parent since this one was met.
+    pub(crate) fn is_outdated(&self, parent: &str, copy: &Revision) -> bool {
+        let newest = |family: &mut Family| family.newest.as_ref().map(|it| copy.is_older_than(it));
+        self.with(parent, newest).flatten().unwrap_or(false)
+    }
+
+    /// Forgets what the set's last pass has left pending.
+    pub(crate) fn begin_pass(&self, parent: &str, set: &str) {
+        self.with(parent, |family| family.forget_pending(|child| child.set == set));
+    }
+
+    /// Notes that a set wants a child, and whether that is being applied.
+    pub(crate) fn want(&self, parent: &str, set: &str, target: &Target, pending: Option<Pending>) {
         let mut state = self.state();
-        let children = &mut state.families.entry(parent.into()).or_default().children;
-        if let Err(index) = children.binary_search_by(|known| known.key().cmp(&child.key())) {
-            children.insert(index, child.clone());
-        }
+        state.clock += 1;
+        let now = state.clock;
+        let Some(family) = state.by_parent.get_mut(parent) else { return };
+        let child = family.children.entry(target.id()).or_insert_with(|| Child {
+            target: target.clone(),
+            set: String::new(),
+            first_applied: None,
+            pending,
+        });
+        set.clone_into(&mut child.set);
+        child.pending = pending;
+        child.first_applied = child.first_applied.or(pending.is_none().then_some(now));
+    }
+
+    pub(crate) fn children(&self, parent: &str, is_chosen: impl Fn(&Child) -> bool) -> Vec<Child> {
+        let chosen =
+            |it: &mut Family| it.children.values().filter(|it| is_chosen(it)).cloned().collect();
+        self.with(parent, chosen).unwrap_or_default()
+    }
+
+    /// Forgets some children, and returns them.
+    pub(crate) fn remove_children(
+        &self,
+        parent: &str,
+        is_chosen: impl Fn(&String, &Child) -> bool,
+    ) -> Vec<Target> {
+        let remove = |family: &mut Family| {
+            let removed = family.children.extract_if(.., |id, child| is_chosen(id, child));
+            removed.map(|(_, child)| child.target).collect()
+        };
+        self.with(parent, remove).unwrap_or_default()
     }
 
     /// Forgets a parent, and returns the children that were applied for it.
     pub(crate) fn remove(&self, parent: &str) -> Vec<Target> {
-        self.state().families.remove(parent).unwrap_or_default().children
+        self.state().by_parent.remove(parent).into_iter().flat_map(Family::into_children).collect()
     }
 
-    pub(crate) fn remove_child(&self, parent: &str, child: &Target) {
-        if let Some(family) = self.state().families.get_mut(parent) {
-            family.children.retain(|known| known.key() != child.key());
-        }
+    /// The parents that a `Controller` has had.
+    #[cfg(feature = "controller")]
+    pub(crate) fn watched(&self) -> Vec<String> {
+        let state = self.state();
+        state
+            .by_parent
+            .iter()
+            .filter(|(_, it)| it.is_watched)
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     pub(crate) fn being_pruned(&self, parent: &str) -> Vec<Target> {
-        self.state().families.get(parent).map(|it| it.being_pruned.clone()).unwrap_or_default()
+        self.with(parent, |family| family.being_pruned.clone()).unwrap_or_default()
     }
 
     pub(crate) fn begin_prune(&self, parent: &str, child: &Target) {
         self.end_prune(parent, child);
-        self.state().families.entry(parent.into()).or_default().being_pruned.push(child.clone());
+        self.with(parent, |family| family.being_pruned.push(child.clone()));
     }
 
     pub(crate) fn end_prune(&self, parent: &str, child: &Target) {
-        if let Some(family) = self.state().families.get_mut(parent) {
-            family.being_pruned.retain(|known| known.key() != child.key());
-        }
+        self.with(parent, |family| family.being_pruned.retain(|known| known.key() != child.key()));
     }
 
-    /// How much longer the kind counts as absent, if it does.
-    pub(crate) fn absence(&self, target: &Target) -> Option<Duration> {
-        let until = *self.state().absent_until.get(&kind_of(target))?;
-        until.checked_duration_since(Instant::now()).filter(|left| !left.is_zero())
-    }
-
-    pub(crate) fn note_absent(&self, target: &Target) -> Duration {
-        self.state().absent_until.insert(kind_of(target), Instant::now() + ABSENCE);
-        ABSENCE
+    fn with<T>(&self, parent: &str, act: impl FnOnce(&mut Family) -> T) -> Option<T> {
+        self.state().by_parent.get_mut(parent).map(act)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+impl State {
+    /// An eighth more is let in between sweeps, so that each pass's share of them is small.
+    fn evict(&mut self, most: usize) -> Vec<Target> {
+        if self.by_parent.len() <= most + most / 8 {
+            return Vec::new();
+        }
+        let mut times: Vec<u64> = self.by_parent.values().map(|family| family.last_use).collect();
+        let oldest_kept = *times.select_nth_unstable(self.by_parent.len() - most).1;
+        let evicted = self.by_parent.extract_if(.., |_, family| family.last_use < oldest_kept);
+        evicted.flat_map(|(_, family)| family.into_children()).collect()
+    }
+}
+
+impl Family {
+    fn forget_pending(&mut self, is_chosen: impl Fn(&Child) -> bool) {
+        self.children.retain(|_, child| {
+            let was_pending = is_chosen(child) && child.pending.take().is_some();
+            !was_pending || child.first_applied.is_some()
+        });
+    }
+
+    fn into_children(self) -> impl Iterator<Item = Target> {
+        self.children.into_values().map(|child| child.target)
+    }
+}
+
+#[test]
+fn the_parents_are_bounded_and_the_children_of_the_oldest_are_given_up() {
+    let (families, copy) = (Families::default(), Revision::of(&Default::default()));
+    let resource = kube::core::ApiResource::erase::<k8s_openapi::api::core::v1::Secret>(&());
+    let child = Target { resource, namespace: None, name: "child".into() };
+    let mut evicted = Vec::new();
+    for number in 0..3 * MOST_PARENTS {
+        evicted.extend(families.meet("busy", &copy, false).1);
+        evicted.extend(families.meet(&number.to_string(), &copy, false).1);
+        if number == 0 {
+            families.want("0", "", &child, None);
+            families.want("busy", "", &child, None);
+        }
+    }
+    assert!(families.state().by_parent.len() <= MOST_PARENTS * 9 / 8 + 1);
+    assert_eq!((evicted, families.remove("busy")), (vec![child.clone()], vec![child]));
 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod checks;
 pub(crate) mod families;
+pub(crate) mod kinds;
 pub(crate) mod streak;
 mod table;
 pub(crate) mod unconfirmed;
@@ -40,6 +41,8 @@ pub(crate) struct History {
     pub(crate) origin: Option<u64>,
     /// Where the last update left the object other than a create would, with a hash of each value.
     pub(crate) kept: Vec<(FieldPath, u64)>,
+    /// The owner's uid and the value of a run that a call which only looked has seen to succeed.
+    pub(crate) unrecorded_run: Option<Box<(String, String)>>,
 }
 
 /// Hashes of an object, and of the desired value that it was judged by.
@@ -73,7 +76,13 @@ impl Memory {
     /// A copy for a call that only looks, and so may change nothing.
     pub(crate) fn scratch_copy(&self) -> Self {
         let copy = |it: &History| {
-            Box::new(History { check: it.check, origin: it.origin, ..History::default() })
+            let unrecorded_run = it.unrecorded_run.clone();
+            Box::new(History {
+                check: it.check,
+                origin: it.origin,
+                unrecorded_run,
+                ..History::default()
+            })
         };
         Self { history: self.history().map(copy), ..*self }
     }

@@ -132,7 +132,7 @@ pub enum Error {
     #[error("cannot {action} {object}: {}", reason(source))]
     #[non_exhaustive]
     Request {
-        /// What the call was to do: `apply`, `delete` or `list`.
+        /// What the call was to do, such as `apply`, `delete` or `list`.
         action: &'static str,
         /// The object.
         object: String,
@@ -197,7 +197,8 @@ pub enum Error {
         /// The object.
         object: String,
     },
-    /// The claims cannot be [grown](crate::Apply::grow_claims) as asked. Nothing was changed.
+    /// The claims cannot be [grown](crate::Apply::grow_claims) as asked. The StatefulSet was not
+    /// deleted. Each claim is tried by dry run first, but some may have grown before one was refused.
     #[error("cannot resize the claims of {object}: {reason}")]
     #[non_exhaustive]
     CannotGrow {
@@ -217,6 +218,33 @@ pub enum Error {
         object: String,
         /// When a call will create it.
         wait: Duration,
+    },
+    /// The replacement's selector misses pods that an orphaning recreate would leave behind. Nothing was
+    /// deleted. Give the pod template the new labels first, and the selector once that is rolled out.
+    #[error(
+        "will not recreate {object} to change {}: the new selector misses its pods, which would run on without an owner",
+        fields.join(", ")
+    )]
+    #[non_exhaustive]
+    WouldStrandPods {
+        /// The workload.
+        object: String,
+        /// The immutable fields that differ.
+        fields: Vec<String>,
+    },
+    /// An object that a pass was to [read](crate::Children::read) does not exist.
+    #[error("{object} does not exist")]
+    #[non_exhaustive]
+    Missing {
+        /// The object.
+        object: String,
+    },
+    /// The [clean-up Job](crate::Children::take_down_after) has failed, and is to be run again.
+    #[error("the clean-up {object} has failed")]
+    #[non_exhaustive]
+    CleanUpFailed {
+        /// The Job.
+        object: String,
     },
     /// **The old object is gone**: this call deleted it, and then could not create the new one.
     #[error("{object} was deleted to be recreated, and the old object is gone, but: {source}")]
@@ -267,7 +295,10 @@ impl Error {
             Self::NotReplaced { source, .. } | Self::NotCarried { source, .. } => {
                 source.is_permanent()
             }
-            Self::GaveUp { .. } | Self::BackingOff { .. } => false,
+            Self::GaveUp { .. }
+            | Self::BackingOff { .. }
+            | Self::Missing { .. }
+            | Self::CleanUpFailed { .. } => false,
             Self::Request { .. } => self.status().is_some_and(refusal::is_permanent),
             Self::CannotGrow { is_temporary, .. } => !is_temporary,
             Self::Invalid { message, .. } => !refusal::is_held(message),
@@ -283,8 +314,15 @@ impl Error {
             | Self::NotOurs { .. }
             | Self::OwnerTerminating { .. }
             | Self::TooLarge { .. }
+            | Self::WouldStrandPods { .. }
             | Self::HoldsData { .. } => true,
         }
+    }
+
+    /// Whether nothing can be created in the object's namespace any more.
+    pub(crate) fn is_namespace_going(&self) -> bool {
+        let mut causes = self.status().into_iter().flat_map(refusal::causes);
+        self.is_namespace_missing() || causes.any(|cause| cause.reason == "NamespaceTerminating")
     }
 
     /// Names what the call was to do, if that was not to apply.
@@ -351,6 +389,11 @@ impl super::Target {
             }
             conflicts => Error::FieldManagerConflict { object, conflicts },
         }
+    }
+
+    /// The error that the server gives for a kind that it does not have.
+    pub(crate) fn not_served(&self) -> Error {
+        self.refusal_error(&Status::failure("", "NotFound").with_code(404))
     }
 
     pub(crate) fn misuse(&self, reason: &'static str) -> Error {

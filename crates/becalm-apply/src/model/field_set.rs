@@ -30,6 +30,19 @@ pub(crate) fn applied<'m>(metadata: &'m ObjectMeta, manager: &str) -> Option<&'m
     our_entry(metadata, manager)?.fields_v1.as_ref().map(|fields| &fields.0)
 }
 
+/// The uids of the owner references in this manager's last apply.
+pub(crate) fn applied_owner_uids(
+    metadata: &ObjectMeta,
+    manager: &str,
+) -> impl Iterator<Item = String> {
+    let references =
+        applied(metadata, manager).and_then(|it| it["f:metadata"]["f:ownerReferences"].as_object());
+    references.into_iter().flatten().filter_map(|(key, _)| {
+        let key: Value = serde_json::from_str(key.strip_prefix("k:")?).ok()?;
+        key["uid"].as_str().map(Into::into)
+    })
+}
+
 pub(crate) fn applied_paths(metadata: &ObjectMeta, manager: &str) -> Vec<FieldPath> {
     our_entry(metadata, manager).map(paths_of).unwrap_or_default()
 }

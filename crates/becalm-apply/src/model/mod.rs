@@ -2,6 +2,7 @@
 
 mod conflicts;
 mod error;
+mod error_copy;
 pub(crate) mod field_set;
 mod fight;
 pub(crate) mod object;

@@ -59,3 +59,10 @@ pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
 pub(crate) fn downcast<K: Object>(object: Arc<dyn Object>) -> Option<Arc<K>> {
     (object as Arc<dyn Any + Send + Sync>).downcast().ok()
 }
+
+/// The object as the caller's type. A cache may have been made for another Rust type of the same kind.
+pub(crate) fn convert<K: Object + DeserializeOwned>(
+    object: Arc<dyn Object>,
+) -> serde_json::Result<Arc<K>> {
+    downcast(object.clone()).map_or_else(|| K::deserialize(object.to_json()).map(Arc::new), Ok)
+}

@@ -63,4 +63,8 @@ pub enum Skip {
     NotServed,
     /// It has [finished once](crate::Apply::once) for this value.
     RanAlready,
+    /// Its [run](crate::Apply::once) for this value has failed, and the object has gone since.
+    Failed,
+    /// The parent has changed or gone since the caller's copy of it, so the write was not sent.
+    ParentChanged,
 }

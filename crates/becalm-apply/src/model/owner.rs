@@ -1,6 +1,9 @@
 //! An owner as the caller gave it, and the references by which objects name theirs.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
@@ -18,9 +21,7 @@ const OUR_PREFIX: &str = "becalm.rs/";
 pub(crate) struct Owner {
     pub(crate) target: Target,
     pub(crate) reference: Option<OwnerReference>,
-    pub(crate) generation: Option<i64>,
-    /// Its generation, or its resource version if its kind has none.
-    pub(crate) revision: u64,
+    pub(crate) revision: Revision,
     /// Those of its annotations that becalm has written.
     pub(crate) records: BTreeMap<String, String>,
     pub(crate) is_terminating: bool,
@@ -28,23 +29,57 @@ pub(crate) struct Owner {
     pub(crate) is_deleting_dependants: bool,
 }
 
-fn revision(generation: Option<i64>, version: Option<&str>) -> u64 {
-    generation.map(i64::unsigned_abs).or_else(|| version?.parse().ok()).unwrap_or(0)
+/// What tells one copy of an owner from another.
+#[derive(Clone, Debug)]
+pub(crate) struct Revision {
+    pub(crate) uid: String,
+    pub(crate) generation: Option<i64>,
+    /// A hash of the labels and of the annotations other than ours. No generation covers those.
+    pub(crate) labels: u64,
+    /// The resource version, or zero if it is no number.
+    pub(crate) version: u64,
+}
+
+impl Revision {
+    pub(crate) fn of(metadata: &ObjectMeta) -> Self {
+        let mut hasher = DefaultHasher::new();
+        metadata.labels.iter().flatten().for_each(|label| (0, label).hash(&mut hasher));
+        let annotations = metadata.annotations.iter().flatten();
+        annotations
+            .filter(|(key, _)| !key.starts_with(OUR_PREFIX))
+            .for_each(|it| (1, it).hash(&mut hasher));
+        Self {
+            uid: metadata.uid.clone().unwrap_or_default(),
+            generation: metadata.generation,
+            labels: hasher.finish(),
+            version: metadata
+                .resource_version
+                .as_deref()
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0),
+        }
+    }
+
+    /// Whether the two are known to ask for the same. For a kind without a generation, any write may
+    /// have changed that.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let has_same_spec = self.generation.is_some() || self.version == 0;
+        (&self.uid, self.generation) == (&other.uid, other.generation)
+            && ((self.version == other.version && self.version != 0)
+                || (has_same_spec && self.labels == other.labels))
+    }
+
+    pub(crate) fn is_older_than(&self, other: &Self) -> bool {
+        self.uid == other.uid
+            && !self.is_like(other)
+            && (self.generation, self.version) < (other.generation, other.version)
+    }
 }
 
 impl Owner {
     /// Whether an object from the server is this very owner.
     pub(crate) fn is(&self, fresh: &Value) -> bool {
         self.reference.as_ref().is_some_and(|it| fresh["metadata"]["uid"] == *it.uid)
-    }
-
-    /// Whether it still wants what this copy does.
-    pub(crate) fn is_current(&self, fresh: &Value) -> bool {
-        let metadata = &fresh["metadata"];
-        self.is(fresh)
-            && metadata["deletionTimestamp"].is_null()
-            && revision(metadata["generation"].as_i64(), metadata["resourceVersion"].as_str())
-                == self.revision
     }
 
     pub(crate) fn is_named_by(&self, reference: &OwnerReference) -> bool {
@@ -62,8 +97,7 @@ impl Owner {
                 name: metadata.name.clone().unwrap_or_default(),
             },
             reference: owner.controller_owner_ref(kind),
-            generation: metadata.generation,
-            revision: revision(metadata.generation, metadata.resource_version.as_deref()),
+            revision: Revision::of(metadata),
             records: (metadata
                 .annotations
                 .iter()

@@ -33,6 +33,8 @@ pub enum Reason {
     Unowned,
     /// The applier is [backing off](crate::Applier::back_off_in_fights), and has not sent it yet.
     Fight,
+    /// Someone else has raised the size of this claim, and a claim cannot shrink.
+    Outgrown,
 }
 
 impl Remainder {
@@ -64,6 +66,9 @@ impl fmt::Display for Remainder {
             Reason::NotApplied => f.write_str("it was not written by apply"),
             Reason::Unowned => f.write_str("nobody owns it, so no apply resets it"),
             Reason::Fight => f.write_str("the applier is backing off from a fight"),
+            Reason::Outgrown => {
+                f.write_str("someone has asked for more, and a claim cannot shrink")
+            }
         }
     }
 }

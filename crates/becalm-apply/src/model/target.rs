@@ -1,6 +1,8 @@
 use std::{any::TypeId, fmt};
 
-use kube::core::{ApiResource, DynamicObject, NamespaceResourceScope, ObjectMeta, Resource};
+use kube::core::{
+    ApiResource, DynamicObject, GroupVersion, NamespaceResourceScope, ObjectMeta, Resource,
+};
 
 /// Which object a call is about. It prints as `deployments default/web`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -8,6 +10,13 @@ pub struct Target {
     pub(crate) resource: ApiResource,
     pub(crate) namespace: Option<String>,
     pub(crate) name: String,
+}
+
+/// A kind as discovery has it.
+#[derive(Clone)]
+pub(crate) struct Served {
+    pub(crate) resource: ApiResource,
+    pub(crate) is_namespaced: bool,
 }
 
 pub(crate) fn is_namespaced<K: Resource + 'static>() -> bool {
@@ -18,6 +27,53 @@ impl Target {
     pub(crate) fn of(metadata: &ObjectMeta, resource: ApiResource, is_namespaced: bool) -> Self {
         let namespace = is_namespaced.then(|| metadata.namespace.clone().unwrap_or_default());
         Self { resource, namespace, name: metadata.name.clone().unwrap_or_default() }
+    }
+
+    /// A kind alone. Its plural is a guess, until discovery has been asked.
+    pub(crate) fn of_kind(api_version: &str, kind: &str) -> Option<Self> {
+        let resource =
+            ApiResource::from_gvk(&api_version.parse::<GroupVersion>().ok()?.with_kind(kind));
+        let target = Self { resource, namespace: None, name: String::new() };
+        (!kind.is_empty() && target.has_plain_url()).then_some(target)
+    }
+
+    /// Whether no part of it could make its URL another's. A name is escaped when it is sent.
+    pub(crate) fn has_plain_url(&self) -> bool {
+        let is_plain = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+        };
+        let group = Some(self.group()).filter(|group| !group.is_empty());
+        [group, Some(&self.resource.version), Some(&self.resource.plural), self.namespace()]
+            .into_iter()
+            .flatten()
+            .all(is_plain)
+    }
+
+    /// The objects of its kind in its namespace.
+    pub(crate) fn place(&self) -> Self {
+        Self {
+            resource: self.resource.clone(),
+            namespace: self.namespace.clone(),
+            name: String::new(),
+        }
+    }
+
+    /// Whether this *place* includes the other. A place is a target that may have no name, and then
+    /// stands for all names, or no namespace, and then stands for all namespaces. Versions do not matter.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.is_of_kind(other)
+            && (self.namespace.is_none() || self.namespace == other.namespace)
+            && (self.name.is_empty() || self.name == other.name)
+    }
+
+    pub(crate) fn is_of_kind(&self, other: &Self) -> bool {
+        (self.kind(), self.group()) == (other.kind(), other.group())
+    }
+
+    /// As [`key`](Self::key), for a map.
+    pub(crate) fn id(&self) -> String {
+        self.key().join("/")
     }
 
     /// What tells it from every other object, in whichever version.

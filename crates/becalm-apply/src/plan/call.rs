@@ -15,11 +15,15 @@ use serde_json::{Value, json};
 
 use super::{desired::is_deeper_than, nulls, remove::Removal};
 use crate::{
-    formats::{config, membership::Membership, runs, stamp},
-    kinds::siblings,
+    formats::{
+        config,
+        membership::{self, Membership},
+        runs, stamp,
+    },
+    kinds::{claims, siblings, workloads},
     model::{
         Conflicts, Error, Recreate, Target,
-        object::{Object, Parse},
+        object::{Object, Parse, items},
         owner::Owner,
     },
 };
@@ -27,6 +31,7 @@ use crate::{
 /// serde_json reads 127 levels, and managedFields repeat the object five levels down.
 const MOST_DEPTH: usize = 122;
 
+#[derive(Clone)]
 pub(crate) enum Goal {
     Apply,
     /// To say what an apply would do.
@@ -34,9 +39,9 @@ pub(crate) enum Goal {
     Delete(Removal),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Options {
-    pub(crate) owner: Option<Owner>,
+    pub(crate) owner: Option<Arc<Owner>>,
     pub(crate) former_owners: Vec<Owner>,
     pub(crate) never_adopts: bool,
     pub(crate) blocks_owner_deletion: bool,
@@ -53,20 +58,42 @@ pub(crate) struct Options {
 
     /// Whether the condition of `when` does not hold.
     pub(crate) is_waiting: bool,
-    pub(crate) once: Option<Once>,
+    pub(crate) once: Option<Box<Once>>,
+    pub(crate) repeats_failed_after: Option<Duration>,
     pub(crate) skips_if_not_served: bool,
 
-    pub(crate) membership: Option<Membership>,
-    /// The parent of a set's child that cannot have it as its owner.
-    pub(crate) parent: Option<Owner>,
+    pub(crate) set: Option<Box<InSet>>,
     /// Whether the object would be in a cache if it existed.
     pub(crate) has_cache: bool,
+    /// Whether only discovery can tell the plural and the scope of the target's kind.
+    pub(crate) needs_discovery: bool,
+    pub(crate) was_discovered: bool,
 }
 
+/// What a call for a child needs to know of its set.
+#[derive(Clone)]
+pub(crate) struct InSet {
+    pub(crate) parent: Arc<Owner>,
+    pub(crate) membership: Arc<Membership>,
+    /// Whether this process has met a newer copy of the parent.
+    pub(crate) is_outdated: bool,
+    /// Whether a create may rest on an earlier check of the parent.
+    pub(crate) creates_unchecked: bool,
+    /// The child's place, if the parent's record may lack it, and then others to record along with it.
+    pub(crate) to_record: Vec<Target>,
+    /// Whether only the record could lead a later pass to the child.
+    pub(crate) must_record: bool,
+}
+
+#[derive(Clone)]
 pub(crate) struct Once {
     pub(crate) digest: String,
     /// A result holds the call, and may cross `catch_unwind`. It never runs this.
-    pub(crate) has_finished: AssertUnwindSafe<Box<Test>>,
+    pub(crate) has_finished: Arc<AssertUnwindSafe<Box<Test>>>,
+    /// The Unix time.
+    pub(crate) now: u64,
+    /// The TTL that was taken out of desired.
+    pub(crate) ttl: Option<Value>,
 }
 
 type Test = dyn Fn(&dyn Object) -> bool + Send + Sync;
@@ -105,7 +132,7 @@ pub(crate) struct Call {
 }
 
 /// The paths of the options, parsed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Paths {
     pub(super) filled: Vec<FieldPath>,
     pub(super) named_immutable: Vec<FieldPath>,
@@ -136,15 +163,24 @@ impl Call {
 
     /// Completes desired by the options, and checks those.
     pub(crate) fn set_desired(&mut self, mut desired: Value) -> Result<(), Error> {
+        if let Some(once) = &mut self.options.once {
+            once.ttl = workloads::take_ttl(&self.target, &mut desired);
+        }
         let (target, options) = (&self.target, &self.options);
         if let Some(owner) = &options.owner {
             owner.add_to(&mut desired, target, options.blocks_owner_deletion)?;
         }
-        if let Some(membership) = &options.membership {
-            membership.add_to(&mut desired, target)?;
+        if let Some(set) = &options.set {
+            set.membership.add_to(&mut desired, target)?;
         }
         if !options.configuration.is_empty() {
-            config::annotate(target, &mut desired, &options.configuration)?;
+            let digest = config::annotate(target, &mut desired, &options.configuration)?;
+            if options.ignored.iter().any(|path| path.parse().is_ok_and(|it| digest.is_within(&it)))
+            {
+                return Err(target.misuse(
+                    "`roll_with` sets an annotation of the pod template, and that is ignored",
+                ));
+            }
         }
         if let Some(once) = &options.once {
             self.owner_or_parent()
@@ -167,6 +203,12 @@ impl Call {
             self.paths.recreate_only = parse(&recreate.only).map_err(bad_path)?;
         }
 
+        self.set_digest();
+        Ok(())
+    }
+
+    fn set_digest(&mut self) {
+        let options = &self.options;
         // A generated value differs on every pass, and is no change of what is wanted.
         let wanted = match options.filled.is_empty() {
             true => Cow::Borrowed(&self.desired),
@@ -174,7 +216,34 @@ impl Call {
         };
         self.digest =
             self.hash((wanted, &options.ignored, &options.old_managers, self.settings.stamps));
-        Ok(())
+    }
+
+    /// Whether the call would refer a child to its parent though the child is to outlive that.
+    pub(super) fn must_not_refer(&self, live: &ObjectMeta) -> bool {
+        self.options.set.is_some() && self.options.owner.is_some() && membership::is_kept(live)
+    }
+
+    /// The same call, without the reference to its owner.
+    pub(crate) fn without_owner(&self) -> Self {
+        let options = Options { owner: None, ..self.options.clone() };
+        let mut call = Self::new(
+            self.target.clone(),
+            self.goal.clone(),
+            options,
+            self.settings.clone(),
+            self.parse,
+        );
+        let uid = self.options.owner.as_ref().map_or("", |owner| &owner.revision.uid);
+        let others =
+            items(&self.desired["metadata"]["ownerReferences"]).filter(|it| it["uid"] != uid);
+        let others: Vec<Value> = others.cloned().collect();
+        call.desired = self.desired.clone();
+        let references = FieldPath::default().field("metadata").field("ownerReferences");
+        references.set(&mut call.desired, (!others.is_empty()).then(|| others.into()));
+        call.comparer = self.comparer.clone();
+        call.paths = self.paths.clone();
+        call.set_digest();
+        call
     }
 
     pub(crate) fn manager(&self) -> &str {
@@ -182,7 +251,7 @@ impl Call {
     }
 
     pub(crate) fn owner_or_parent(&self) -> Option<&Owner> {
-        self.options.owner.as_ref().or(self.options.parent.as_ref())
+        self.options.owner.as_deref().or(self.options.set.as_ref().map(|set| &*set.parent))
     }
 
     /// Desired, without the values that only a create would use.
@@ -207,6 +276,13 @@ impl Call {
         let mut ignored =
             self.options.ignored.iter().filter_map(|path| FieldPath::parse(path).ok());
         (!ignored.any(|it| paths.iter().any(|path| path.overlaps(&it)))).then_some((paths, account))
+    }
+
+    /// See [`claims::outgrown`]. A size that is ignored is not sent anyway.
+    pub(super) fn outgrown(&self, live: &dyn Object) -> Option<FieldPath> {
+        let size = claims::outgrown(&self.target, &self.desired, live, self.manager())?;
+        let mut ignored = self.options.ignored.iter();
+        (!ignored.any(|path| path.parse().is_ok_and(|it| size.is_within(&it)))).then_some(size)
     }
 
     /// The checks that are too slow for a call that finds nothing to do.
@@ -237,7 +313,14 @@ impl Call {
                 .map_err(|error| self.target.compare_error(error))
         };
         let diff = compare(&self.desired)?;
-        let as_stored = diff.needs_apply().then(|| nulls::as_stored(self, live)).flatten();
+        let without_size = || {
+            let (size, mut desired) = (self.outgrown(live)?, self.desired.clone());
+            size.set(&mut desired, None).then_some(desired)
+        };
+        let as_stored = diff
+            .needs_apply()
+            .then(|| nulls::as_stored(self, live).or_else(without_size))
+            .flatten();
         as_stored.map_or(Ok(diff), |desired| compare(&desired))
     }
 

@@ -43,6 +43,12 @@ pub(crate) fn serialise<K: Resource + Serialize>(
     Ok(value)
 }
 
+/// Gives desired the target's namespace, or none.
+pub(crate) fn set_namespace(desired: &mut Value, target: &Target) {
+    let path = becalm_eq::FieldPath::default().field("metadata").field("namespace");
+    path.set(desired, target.namespace().map(Into::into));
+}
+
 pub(super) fn is_deeper_than(value: &Value, levels: usize) -> bool {
     let is_deeper = |inside: &Value| is_deeper_than(inside, levels - 1);
     match value {

@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(super) fn owner_generation(call: &Call) -> i64 {
-    call.owner_or_parent().and_then(|owner| owner.generation).unwrap_or(0)
+    call.owner_or_parent().and_then(|owner| owner.revision.generation).unwrap_or(0)
 }
 
 /// Whether a change counts towards a fight. Only our own first create, and a claim's growth, do not.

@@ -79,7 +79,7 @@ pub(crate) enum Finished {
     Skipped { why: Skip, object: Option<Arc<dyn Object>> },
     Previewed(Preview),
     Deleted(Deletion),
-    ParentChanged,
+    IsKept(Arc<dyn Object>),
 }
 
 #[derive(Clone)]

@@ -31,14 +31,14 @@ pub(super) fn trust_cache(
     state: &State,
     memory: &Memory,
 ) -> Result<Option<Done>, Error> {
-    let is_first_step = state.live.is_none() && state.needs_read && state.answers.is_empty();
+    let is_first_step = state.live.is_none() && state.needs_read && state.answers.0.is_empty();
     let Some(cached) = state.cached.as_ref().filter(|_| is_first_step) else { return Ok(None) };
     let metadata = cached.metadata();
     if memory.may_lag(metadata)
         || metadata.deletion_timestamp.is_some()
         || memory.unconfirmed().is_some_and(|write| !write.is_still_to_land_on(metadata))
         || ownership::relation(call, metadata).is_err()
-        || !once::is_under_way(call, &**cached)
+        || !once::is_under_way(call, memory, &**cached)
     {
         return Ok(None);
     }

@@ -21,7 +21,7 @@ use crate::{
         checks::{Check, Pace},
         unconfirmed::{Sent, Unconfirmed},
     },
-    model::{Cause, Error, Fight, Observation, Outcome, field_set, refusal},
+    model::{Cause, Error, Fight, Observation, Outcome, Skip, field_set, refusal},
 };
 
 /// How soon a call that was cut short should be repeated.
@@ -140,6 +140,11 @@ pub(crate) fn finish(
     done: Done,
     now: Instant,
 ) -> Finished {
+    let is_cut_short =
+        matches!(done, Done::Skipped { why: Skip::ParentChanged, .. } | Done::IsKept(_));
+    if memory.history().is_some() && !is_cut_short {
+        memory.history_mut().unrecorded_run = None;
+    }
     let (object, ending) = match done {
         Done::Applied { object, ending } => (object, ending),
         Done::Skipped { why, object } => return Finished::Skipped { why, object },
@@ -149,7 +154,7 @@ pub(crate) fn finish(
             memory.should_exist = false;
             return Finished::Deleted(deletion);
         }
-        Done::ParentChanged => return Finished::ParentChanged,
+        Done::IsKept(object) => return Finished::IsKept(object),
     };
     let mut applied = Applied {
         outcome: state.journal.outcome(),
@@ -231,12 +236,12 @@ impl Learner<'_> {
             None => self.memory.distrust_caches(),
         }
         let Self { call, state, .. } = self;
-        let has_same_content = !state.answers.is_empty()
+        let has_same_content = !state.answers.0.is_empty()
             && live
                 .as_ref()
                 .zip(state.live.as_ref())
                 .is_some_and(|(new, old)| judge::has_same_content(call, &new.raw, &old.raw));
-        state.answers.retain(|(request, _)| match request {
+        state.answers.0.retain(|(request, _)| match request {
             Request::Write(Write::Create(_) | Write::Apply(_)) => false,
             _ => has_same_content || rehearsal::is_one(call, request),
         });
@@ -297,7 +302,7 @@ impl Learner<'_> {
         if let Some(Fate::Landed(_) | Fate::Lost) = growth {
             self.memory.take_unconfirmed();
         }
-        self.state.answers.push((question.into(), result));
+        self.state.answers.0.push((question.into(), result));
         Ok(())
     }
 
@@ -344,9 +349,14 @@ impl Learner<'_> {
                     self.memory.take_unconfirmed().and_then(|sent| sent.growth(self.call, &raw));
                 change.into_iter().for_each(|change| self.state.journal.add(change, false));
             }
-            Write::SaveCarried { .. } | Write::RemoveCarried { .. } | Write::RecordRun { .. } => {}
+            // Whatever the next apply finds changed by this patch is no repair.
+            Write::Patch { ref object, .. } if **object == self.call.target => {
+                self.memory.seen = None;
+                self.memory.distrust_caches();
+            }
+            Write::SaveSecret { .. } | Write::RemoveCarried { .. } | Write::Patch { .. } => {}
         }
-        self.state.answers.push((write.into(), Ok(raw)));
+        self.state.answers.0.push((write.into(), Ok(raw)));
         Ok(())
     }
 
@@ -482,7 +492,7 @@ impl Learner<'_> {
         let has_moved_on = status.is_some_and(|status| match write {
             Write::Create(_) => status.is_already_exists() || refusal::is_outdated(status),
             Write::Apply(_) => refusal::is_outdated(status),
-            Write::SaveCarried { .. } | Write::RemoveCarried { .. } => false,
+            Write::SaveSecret { .. } | Write::RemoveCarried { .. } => false,
             _ => refusal::is_gone(status) || refusal::is_outdated(status),
         });
         // What an earlier copy of the request did is what makes a later one find the object changed.
@@ -499,7 +509,7 @@ impl Learner<'_> {
             state.doubtful_error = (!has_moved_on).then(|| call.target.request_error(error));
             // What was looked up for this write may have changed along with the object.
             if !matches!(write, Write::Create(_) | Write::Apply(_) | Write::EditManagers { .. }) {
-                state.answers.retain(|(request, _)| rehearsal::is_one(call, request));
+                state.answers.0.retain(|(request, _)| rehearsal::is_one(call, request));
             }
             state.needs_read = true;
             state.attempts += 1;
@@ -512,7 +522,7 @@ impl Learner<'_> {
                 Err(call.target.refusal_error(&status))
             }
             _ => {
-                state.answers.push((write.into(), Err(status)));
+                state.answers.0.push((write.into(), Err(status)));
                 Ok(())
             }
         }

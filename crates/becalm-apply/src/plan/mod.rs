@@ -11,12 +11,14 @@
 //!    is none and the caller allows it, the object is deleted (`replace`), and step 2 follows.
 //! 6. After a write the object is judged again, and applied a second time at most.
 //!
+//! Just before any write for a parent, `set` checks that the parent is current, and records the kind.
 //! A call that only looks takes the same course, and `preview` stands in for its writes.
 //!
 //! [`next`] starts from step 1 after every answer, and stops at the first request whose answer it does
 //! not have. So each decision reads as a straight line. Only `learn` changes the [`State`] and the
 //! memory, and only `journal` decides what observers hear.
 
+mod answers;
 mod call;
 mod cause;
 pub(crate) mod desired;
@@ -26,13 +28,15 @@ mod journal;
 mod judge;
 mod learn;
 mod nulls;
-mod once;
+pub(crate) mod once;
 mod ownership;
 mod preview;
 pub(crate) mod remainder;
 pub(crate) mod remove;
 mod replace;
 mod request;
+pub(crate) mod served;
+pub(crate) mod set;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -41,12 +45,13 @@ mod write;
 
 use std::time::Duration;
 
-pub(crate) use call::{Call, Goal, Once, Options, Settings};
+pub(crate) use answers::Answers;
+pub(crate) use call::{Call, Goal, InSet, Once, Options, Settings};
 pub(crate) use journal::{Applied, Finished, Report};
 pub(crate) use learn::{before_sending, begin, finish, learn, report};
 pub(crate) use preview::Preview;
-pub(crate) use request::{Answer, Done, Next, Question, Request, Write};
-use request::{Ending, Step, Stop, fail, send};
+pub(crate) use request::{Answer, Done, Next, Question, Request, Step, Stop, Write};
+use request::{Ending, fail, send};
 use state::{MOST_ATTEMPTS, Phase, QUICK_ATTEMPTS};
 pub(crate) use state::{Start, State};
 
@@ -56,6 +61,8 @@ pub(crate) fn next(call: &Call, state: &State, memory: &Memory) -> Next {
     let mut decision = decide(call, state, memory);
     if let Goal::Look = call.goal {
         decision = preview::instead_of(call, state, decision);
+    } else if let Err(Stop::Send(Request::Write(write))) = &decision {
+        decision = set::before_write(call, state, write).transpose().unwrap_or(decision);
     }
     match decision {
         Ok(done) => Next::End(Ok(done)),
@@ -66,7 +73,10 @@ pub(crate) fn next(call: &Call, state: &State, memory: &Memory) -> Next {
 }
 
 fn decide(call: &Call, state: &State, memory: &Memory) -> Step<Done> {
-    if let Some(why) = once::skip_at_once(call, state) {
+    if let Some(cached) = state.cached.as_ref().filter(|it| call.must_not_refer(it.metadata())) {
+        return Ok(Done::IsKept(cached.clone()));
+    }
+    if let Some(why) = once::skip_at_once(call, state, memory) {
         return Ok(Done::Skipped { why, object: state.cached.clone() });
     }
     if let Some(done) = judge::trust_cache(call, state, memory)? {
@@ -87,7 +97,10 @@ fn decide(call: &Call, state: &State, memory: &Memory) -> Step<Done> {
     if let Goal::Delete(removal) = &call.goal {
         return remove::decide(call, state, removal);
     }
-    if let Some(why) = once::prepare(call, state)? {
+    if let Some(live) = state.live.as_ref().filter(|live| call.must_not_refer(live.metadata())) {
+        return Ok(Done::IsKept(live.typed.clone()));
+    }
+    if let Some(why) = once::prepare(call, state, memory)? {
         return Ok(Done::Skipped { why, object: state.live.as_ref().map(|it| it.typed.clone()) });
     }
     match &state.live {

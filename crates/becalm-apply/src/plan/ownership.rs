@@ -4,15 +4,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use super::{Call, Question, State, Step, fail};
+use super::{Call, InSet, Question, State, Step};
 use crate::{
-    formats::membership::{self, Membership},
+    formats::membership,
     memory::Memory,
     model::{
         Error, field_set,
         object::items,
-        owner::{Owner, controller, names, owned_by_another},
-        refusal,
+        owner::{controller, names, owned_by_another},
     },
 };
 
@@ -46,18 +45,25 @@ pub(super) fn relation<'m>(call: &Call, live: &'m ObjectMeta) -> Result<Relation
     let is_former = |found: &OwnerReference| {
         options.former_owners.iter().any(|former| former.is_named_by(found))
     };
-    if let (Some(parent), Some(membership)) = (&options.parent, &options.membership) {
-        return unowned_relation(call, parent, membership, live);
+    if let Some(set) = &options.set {
+        match controller(live) {
+            None => return uncontrolled_relation(call, set, live),
+            Some(found) if options.owner.is_none() && set.parent.is_named_by(found) => {
+                return Ok(Relation::Stays);
+            }
+            Some(found) if options.owner.is_none() => {
+                return Err(owned_by_another(&call.target, found));
+            }
+            Some(_) => {}
+        }
     }
-    // Someone has taken the reference off a child of ours.
-    let is_member = options.membership.as_ref().is_some_and(|it| it.includes(live, call.manager()));
     match (wanted_controller(call), controller(live)) {
         // An object with nothing but a name has no managedFields, whoever made it.
         (None, _) if options.never_adopts && field_set::is_only_others(live, call.manager()) => {
             Err(not_ours("we have never applied it, and may not adopt it"))
         }
         (None, _) => Ok(Relation::Stays),
-        (Some(_), None) if options.never_adopts && !is_member => {
+        (Some(_), None) if options.never_adopts => {
             Err(not_ours("it has no controller, and may not be adopted"))
         }
         (Some(_), None) => Ok(Relation::Adopted),
@@ -68,34 +74,33 @@ pub(super) fn relation<'m>(call: &Call, live: &'m ObjectMeta) -> Result<Relation
     }
 }
 
-/// For a set's child that cannot refer to its parent, the annotation stands in for the reference.
-fn unowned_relation<'m>(
+/// A set's marks stand in for the reference that a child cannot have, is not to have, or has lost in a
+/// restore.
+fn uncontrolled_relation<'m>(
     call: &Call,
-    parent: &Owner,
-    membership: &Membership,
+    set: &InSet,
     live: &'m ObjectMeta,
 ) -> Result<Relation<'m>, Error> {
-    let object = || call.target.to_string();
+    let (options, object) = (&call.options, || call.target.to_string());
     let is_former = |name: &String| {
-        call.options.former_owners.iter().any(|it| membership::parent_name(&it.target) == *name)
+        options.former_owners.iter().any(|it| membership::parent_name(&it.target) == *name)
     };
-    let is_applied = field_set::applied(live, call.manager()).is_some();
-    match (controller(live), membership::parent_of(live)) {
-        (Some(other), _) if !parent.is_named_by(other) => {
-            Err(owned_by_another(&call.target, other))
-        }
-        (_, Some(name)) if (*name == membership.parent && is_applied) || is_former(name) => {
-            Ok(Relation::Stays)
-        }
-        (_, Some(name)) if *name != membership.parent => Err(Error::OwnedByAnother {
+    let named = membership::parent_of(live);
+    if set.membership.was_applied_for_parent(live, call.manager()) || named.is_some_and(is_former) {
+        return Ok(if options.owner.is_some() { Relation::Adopted } else { Relation::Stays });
+    }
+    // Among those that could have a reference, only our own apply shows that the annotation is no copy.
+    let is_believed = options.owner.is_none() || field_set::applied(live, call.manager()).is_some();
+    match named.filter(|name| **name != set.membership.parent && is_believed) {
+        Some(name) => Err(Error::OwnedByAnother {
             object: object(),
             controller: name.trim_start_matches("v1:").into(),
         }),
-        _ if call.options.never_adopts => Err(Error::NotOurs {
+        None if options.never_adopts => Err(Error::NotOurs {
             object: object(),
             reason: "this set has never applied it, and may not adopt it",
         }),
-        _ => Ok(Relation::Adopted),
+        None => Ok(Relation::Adopted),
     }
 }
 
@@ -105,25 +110,16 @@ pub(super) fn is_our_controller(call: &Call, found: &OwnerReference) -> bool {
         || call.owner_or_parent().is_some_and(|owner| owner.is_named_by(found))
 }
 
-/// Whether the parent still wants what the caller's copy of it does.
-pub(super) fn is_parent_current(call: &Call, state: &State) -> Step<bool> {
-    let Some(parent) = call.owner_or_parent() else { return Ok(true) };
-    match state.answer(Question::Get(Box::new(parent.target.clone())))? {
-        Ok(fresh) => Ok(parent.is_current(fresh)),
-        Err(status) if refusal::is_gone(status) => Ok(false),
-        // Without the right to look, the caller's word stands.
-        Err(status) if status.is_forbidden() => Ok(true),
-        Err(status) => fail(parent.target.refusal_error(status)),
-    }
-}
-
 pub(super) fn owner_hash(call: &Call) -> u32 {
     wanted_controller(call).map_or(0, |owner| call.hash(&owner["uid"]) as u32 | 1)
 }
 
 /// Fails if the owner is going, since the collector would then take the object along.
 pub(super) fn check_may_adopt(call: &Call, state: &State, memory: &Memory) -> Step<()> {
-    let Some(owner) = &call.options.owner else { return Ok(()) };
+    // A set reads its parent before each write anyway.
+    let Some(owner) = call.options.owner.as_ref().filter(|_| call.options.set.is_none()) else {
+        return Ok(());
+    };
     if owner.is_terminating {
         return Err(owner.terminating(&call.target).into());
     }

@@ -62,7 +62,7 @@ pub(super) fn instead_of(call: &Call, state: &State, decision: Step<Done>) -> St
             }
             (Write::Create(_), _) => as_predicted(),
             (
-                Write::Delete { .. } | Write::GrowClaim { .. } | Write::SaveCarried { .. },
+                Write::Delete { .. } | Write::GrowClaim { .. } | Write::SaveSecret { .. },
                 Some(live),
             ) => Preview { recreates: true, ..preview(Some(recreated(call, state, live)?)) },
             (write, live) => {
@@ -138,11 +138,11 @@ fn assumed_answer(state: &State, write: &Write, live: Option<&Live>) -> Value {
             edited["metadata"]["managedFields"] = entries.clone();
             edited
         }
-        (Write::RecordRun { owner, patch }, _) => {
-            let known = state.known_answer(&Question::Get(owner.clone()).into());
-            let mut owner = known.and_then(Result::ok).cloned().unwrap_or_default();
-            json_patch::merge(&mut owner, patch);
-            owner
+        (Write::Patch { object, patch }, _) => {
+            let known = state.answers.known(&Question::Get(object.clone()).into());
+            let mut object = known.and_then(Result::ok).cloned().unwrap_or_default();
+            json_patch::merge(&mut object, patch);
+            object
         }
         _ => Value::Null,
     }

@@ -25,6 +25,12 @@ pub(crate) fn find(call: &Call, live: &dyn Object, applied: &Applied) -> Vec<Rem
     let is_new =
         |found: &[Remainder], path: &FieldPath| !found.iter().any(|it| it.path.overlaps(path));
 
+    found.extend(call.outgrown(live).map(|path| Remainder {
+        path,
+        reason: Reason::Outgrown,
+        change: None,
+    }));
+
     let live = live.to_json();
     if !live["metadata"]["managedFields"][0].is_null() {
         let by_replace = call.comparer.equivalent(&call.desired, &live).unwrap_or_default();

@@ -20,10 +20,10 @@ pub(crate) enum Next {
 }
 
 /// One step of a decision. It gives its value, or says why the decision stops here for now.
-pub(super) type Step<T> = Result<T, Stop>;
+pub(crate) type Step<T> = Result<T, Stop>;
 
 /// Only `Fail` ends the call. After the others the planner starts again, and gets further.
-pub(super) enum Stop {
+pub(crate) enum Stop {
     Send(Request),
     Assume(Request, Box<Answer>),
     Fail(Error),
@@ -65,9 +65,15 @@ pub(crate) enum Question {
     DryRunCreate(Value),
     /// Reads another object.
     Get(Box<Target>),
+    /// Reads another object as it was at this resource version, in a list of one.
+    GetVersion(Box<Target>, u64),
     /// These two take the URL of a collection.
     List(String),
     ListMetadata(String),
+    /// Lists a place by a label selector.
+    ListLabelled(Box<Target>, String),
+    /// Reads the discovery document at this URL.
+    Discover(String),
     DryRunGrowth {
         claim: Box<Target>,
         patch: Value,
@@ -91,21 +97,23 @@ pub(crate) enum Write {
         params: Box<DeleteParams>,
         fields: Vec<String>,
     },
-    /// The rest are to other objects.
+    /// The rest name their objects.
     GrowClaim {
         claim: Box<Target>,
         patch: Value,
         before: Value,
     },
-    SaveCarried {
+    /// Applies a Secret that belongs to a recreate.
+    SaveSecret {
         place: Box<Target>,
         secret: Value,
     },
     RemoveCarried {
         place: Box<Target>,
     },
-    RecordRun {
-        owner: Box<Target>,
+    /// A merge patch that only keeps our books, such as a record on the parent or an owner reference.
+    Patch {
+        object: Box<Target>,
         patch: Value,
     },
 }
@@ -153,8 +161,8 @@ pub(crate) enum Done {
     },
     Previewed(Preview),
     Deleted(Deletion),
-    /// The parent of a prune has changed, so the child may be wanted again.
-    ParentChanged,
+    /// The child has `becalm.rs/keep`, so the call has to be made without the owner reference.
+    IsKept(Arc<dyn Object>),
 }
 
 pub(crate) enum Ending {

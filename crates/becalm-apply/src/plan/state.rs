@@ -8,7 +8,7 @@ use kube::core::{ObjectMeta, Status};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Done, Ending, Request, Step, Write, journal::Journal, send};
+use super::{Answers, Done, Ending, Request, Step, Write, journal::Journal, send};
 use crate::model::{Error, field_set, object::Object};
 
 pub(super) const MOST_ATTEMPTS: u32 = 16;
@@ -36,7 +36,7 @@ pub(crate) struct State {
     /// How often the call has had to start again.
     pub(super) attempts: u32,
     /// The answers to questions and to writes of other objects, and the refusals of applies.
-    pub(super) answers: Vec<(Request, Result<Value, Box<Status>>)>,
+    pub(super) answers: Answers,
     /// managedFields from before this call changed them, so that it can still name the old owners.
     pub(super) first_managers: Option<Vec<ManagedFieldsEntry>>,
     pub(super) journal: Journal,
@@ -110,7 +110,7 @@ impl State {
             needs_read: true,
             doubtful_error: None,
             attempts: 0,
-            answers: Vec::new(),
+            answers: Answers::default(),
             first_managers: None,
             journal: Journal::default(),
         }
@@ -118,20 +118,14 @@ impl State {
 
     /// The server's answer to a request, which is sent first if need be.
     pub(super) fn answer(&self, request: impl Into<Request>) -> Step<Result<&Value, &Status>> {
-        let request = request.into();
-        self.known_answer(&request).map_or_else(|| send(request), Ok)
+        self.answers.to(request)
     }
 
     /// The server's refusal of a create or an apply, which is sent first if need be. One that succeeds
     /// gives a new version, and the planner starts again from that.
     pub(super) fn refusal(&self, write: Write) -> Step<&Status> {
         let request = write.into();
-        self.known_answer(&request).and_then(Result::err).map_or_else(|| send(request), Ok)
-    }
-
-    pub(super) fn known_answer(&self, request: &Request) -> Option<Result<&Value, &Status>> {
-        let (_, answer) = self.answers.iter().find(|(sent, _)| sent == request)?;
-        Some(answer.as_ref().map_err(|status| &**status))
+        self.answers.known(&request).and_then(Result::err).map_or_else(|| send(request), Ok)
     }
 
     /// Whether this manager had applied the object before this call.

@@ -138,7 +138,7 @@ fn name(request: &Request) -> &'static str {
         }
         Request::Ask(Question::DryRunCreate(_)) => "try another name",
         Request::Ask(Question::Get(_)) => "get other",
-        Request::Ask(Question::List(_) | Question::ListMetadata(_)) => "list",
+        Request::Ask(_) => "list",
     }
 }
 
@@ -178,7 +178,7 @@ fn owned(metadata: Value) -> Options {
         json!({"metadata": metadata}),
     );
     Options {
-        owner: Some(Owner::new(&serde_json::from_value::<ConfigMap>(owner).unwrap(), &())),
+        owner: Some(Owner::new(&serde_json::from_value::<ConfigMap>(owner).unwrap(), &()).into()),
         ..Default::default()
     }
 }
@@ -267,8 +267,13 @@ fn a_delete_is_sent_only_after_every_guard_has_passed() {
         ("list", Object(json!({"items": []}))),
         ("try create", Refusal(status(409, "AlreadyExists", ""))),
     );
-    let deleted =
-        [no_claims.clone(), taken.clone(), ("delete", Object(json!({}))), ("read", missing())];
+    let deleted = [
+        no_claims.clone(),
+        no_claims.clone(),
+        taken.clone(),
+        ("delete", Object(json!({}))),
+        ("read", missing()),
+    ];
     let claim = json!({"items": [{"metadata": {"uid": "c", "ownerReferences": [{"uid": "u"}]}}]});
     let immutable = "cannot change data.a of configmaps n/m: immutable";
     #[rustfmt::skip]
@@ -279,11 +284,11 @@ fn a_delete_is_sent_only_after_every_guard_has_passed() {
             "configmaps n/m was deleted to be recreated, and the old object is gone, but: cannot apply configmaps n/m: no (403) for us"),
         (recreating(Recreate::new(Background).only("binaryData")), changed(live("1", 5), &[]), immutable),
         (plain(), changed(controlled_by("b"), &[]), "configmaps n/m is controlled by ConfigMap/b"),
-        (plain(), changed(live("1", 5), &[("list", Object(claim))]), "cannot change data.a of configmaps n/m: immutable, and recreating it loses data"),
-        (plain(), changed(live("1", 5), &[no_claims.clone(), ("try create", invalid("data", "bad"))]), "the server refused configmaps n/m: bad"),
+        (plain(), changed(live("1", 5), &[("list", Object(claim)), no_claims.clone()]), "cannot change data.a of configmaps n/m: immutable, and recreating it loses data"),
+        (plain(), changed(live("1", 5), &[no_claims.clone(), no_claims.clone(), ("try create", invalid("data", "bad"))]), "the server refused configmaps n/m: bad"),
         // Admission makes the stored value of the desired one, or there is no telling what it makes.
         (plain(), [refused(live("1", 5)), vec![("try another name", Object(desired("1"))), ("apply", Object(live("1", 5)))]].concat(), "unchanged"),
-        (plain(), [refused(live("1", 5)), vec![("try another name", Refusal(status(403, "Forbidden", ""))), no_claims, taken]].concat(), immutable),
+        (plain(), [refused(live("1", 5)), vec![("try another name", Refusal(status(403, "Forbidden", ""))), no_claims.clone(), no_claims, taken]].concat(), immutable),
     ];
     for (options, script, expected) in cases {
         assert_eq!(Bench::new().call("2", options, None, &script), expected);

@@ -1,24 +1,33 @@
 //! The one loop: it sends what the planner asks for, and tells it the answer. It decides nothing.
 
 mod discovery;
-pub(crate) mod wire;
+#[cfg(feature = "controller")]
+pub(crate) mod watching;
+mod wire;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub(crate) use discovery::Discovery;
 use kube::Client;
 use serde_json::Value;
 use tokio::{
     runtime::Handle,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{
     memory::{Memory, Table},
     model::{Error, Target, object::Parse},
-    plan::{self, Call, Done, Finished, Goal, Next, Options, Request, Settings, Start, State},
+    plan::{
+        self, Answers, Call, Done, Finished, Goal, Next, Options, Request, Settings, Start, State,
+        Step, Stop,
+    },
     report::Listeners,
 };
+
+/// kube resends a request to an aggregated API that is down for several minutes.
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MOST_REQUESTS: u32 = 48;
 
 /// What the clones of an applier share for their calls.
 #[derive(Clone)]
@@ -62,19 +71,60 @@ impl Engine {
         }
         let mut call = Call::new(target, goal, options, settings, parse);
         let checked = desired.map_or(Ok(()), |desired| call.set_desired(desired?));
-        let call = Arc::new(call);
-        let result = match (checked, &call.goal) {
-            (Err(error), _) => Err(error),
-            (Ok(()), Goal::Look) => {
-                let mut memory = self.memories.scratch_copy(&call.target).await;
-                self.run_with(&call, start, &mut memory).await
-            }
-            (Ok(()), _) => {
-                self.run_with(&call, start, &mut *self.memories.lock(&call.target).await).await
-            }
+        let mut call = Arc::new(call);
+        let mut result = match checked {
+            Ok(()) => self.run_call(&call, start).await,
+            Err(error) => Err(error),
         };
+        if let Ok(Finished::IsKept(object)) = result {
+            call = Arc::new(call.without_owner());
+            result = Box::pin(self.run_call(&call, Start::Cached(object))).await;
+        }
         self.listeners.tell_of_result(&call, &result);
         Ok((call, result?))
+    }
+
+    async fn run_call(&self, call: &Arc<Call>, start: Start) -> Result<Finished, Error> {
+        let (mut scratch, mut locked);
+        let memory = if let Goal::Look = call.goal {
+            scratch = self.memories.scratch_copy(&call.target).await;
+            &mut scratch
+        } else {
+            locked = self.memories.lock(&call.target).await;
+            &mut *locked
+        };
+        let result = self.run_with(call, start, memory).await;
+        if let Some(run) = result.as_ref().ok().and_then(|it| plan::once::seen_by_a_look(call, it))
+        {
+            self.memories.lock(&call.target).await.history_mut().unrecorded_run =
+                Some(Box::new(run));
+        }
+        result
+    }
+
+    /// Gets a decision that is about no one call its answers. Errors of the connection name `about`.
+    pub(crate) async fn ask<T>(
+        &self,
+        about: &Target,
+        decide: impl Fn(&Answers) -> Step<T>,
+    ) -> Result<T, Error> {
+        let mut answers = Answers::default();
+        for _ in 0..MOST_REQUESTS {
+            let request = match decide(&answers) {
+                Ok(decision) => return Ok(decision),
+                Err(Stop::Fail(error)) => return Err(error),
+                Err(Stop::Send(request) | Stop::Assume(request, _)) => request,
+            };
+            let answer = timeout(
+                TIMEOUT,
+                Box::pin(wire::send(&self.client, &self.settings, about, &request)),
+            )
+            .await;
+            let result =
+                answer.map_or_else(|late| Err(kube::Error::Service(late.into())), |it| it.result);
+            answers.take_in(request, result, about)?;
+        }
+        Err(Error::GaveUp { object: about.to_string(), attempts: MOST_REQUESTS })
     }
 
     async fn run_with(
@@ -116,7 +166,10 @@ impl Running<'_> {
             let answer = match assumed {
                 Some(answer) => *answer,
                 // Boxed, so that a call which sends nothing has a small future.
-                None => Box::pin(wire::send(&engine.client, call, &request)).await,
+                None => {
+                    Box::pin(wire::send(&engine.client, &call.settings, &call.target, &request))
+                        .await
+                }
             };
             if let Err(error) = plan::learn(call, state, memory, (request, displaced), answer) {
                 return plan::after_failure(call, state, error);

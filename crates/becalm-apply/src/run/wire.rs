@@ -8,7 +8,7 @@ use std::sync::{
 use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use kube::{
     Client,
-    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams},
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, VersionMatch},
     client::Body,
     core::{self, Status},
 };
@@ -17,48 +17,64 @@ use serde_json::{Value, json};
 
 use crate::{
     formats::replacing_manager,
-    model::{Conflicts, Error, Target, refusal},
-    plan::{Answer, Call, Question, Request, Write},
+    model::{Conflicts, Target, refusal},
+    plan::{Answer, Question, Request, Settings, Write},
 };
 
-/// kube resends a request to an aggregated API that is down for several minutes.
-const LIST_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 type Built = Result<http::Request<Vec<u8>>, core::request::Error>;
 
-pub(super) async fn send(client: &Client, call: &Call, request: &Request) -> Answer {
+pub(super) async fn send(
+    client: &Client,
+    settings: &Settings,
+    target: &Target,
+    request: &Request,
+) -> Answer {
     let about = match request {
-        Request::Ask(Question::Get(other) | Question::DryRunGrowth { claim: other, .. })
+        Request::Ask(
+            Question::Get(other)
+            | Question::GetVersion(other, _)
+            | Question::ListLabelled(other, _)
+            | Question::DryRunGrowth { claim: other, .. },
+        )
         | Request::Write(
             Write::GrowClaim { claim: other, .. }
-            | Write::SaveCarried { place: other, .. }
+            | Write::SaveSecret { place: other, .. }
             | Write::RemoveCarried { place: other }
-            | Write::RecordRun { owner: other, .. },
+            | Write::Patch { object: other, .. },
         ) => other,
-        _ => &call.target,
+        _ => target,
     };
     let (url, name) = (core::Request::new(about.collection()), about.name());
     let built = match request {
         Request::Read { .. } => url.get(name, &GetParams::default()),
-        Request::Ask(question) => ask(call, &url, name, question),
-        Request::Write(it) => write(call, &url, name, it),
+        Request::Ask(question) => ask(settings, &url, name, question),
+        Request::Write(it) => write(settings, &url, name, it),
     };
     exchange(client, about, built).await
 }
 
-fn ask(call: &Call, url: &core::Request, name: &str, question: &Question) -> Built {
-    let dry_run = PatchParams::apply(call.manager()).dry_run();
+fn ask(settings: &Settings, url: &core::Request, name: &str, question: &Question) -> Built {
+    let dry_run = PatchParams::apply(&settings.manager).dry_run();
     match question {
         Question::Get(_) => url.get(name, &GetParams::default()),
         Question::DryRunApply { body, .. } => {
-            url.patch(name, &applying(call).dry_run(), &Patch::Apply(body))
+            url.patch(name, &applying(settings).dry_run(), &Patch::Apply(body))
         }
         Question::DryRunReplace(operations) => json_patch(url, name, &dry_run, operations),
         Question::DryRunGrowth { patch, .. } => url.patch(name, &dry_run, &Patch::Merge(patch)),
         Question::DryRunCreate(body) => {
             let params = PostParams { dry_run: true, field_manager: dry_run.field_manager };
             url.create(&params, body.to_string().into_bytes())
+        }
+        Question::GetVersion(_, version) => {
+            let one = ListParams::default().fields(&format!("metadata.name={name}"));
+            url.list(&one.at(&version.to_string()).matching(VersionMatch::Exact))
+        }
+        Question::ListLabelled(_, selector) => url.list(&ListParams::default().labels(selector)),
+        Question::Discover(url) => {
+            http::Request::get(url).body(Vec::new()).map_err(core::request::Error::BuildRequest)
         }
         Question::List(url) => core::Request::new(url).list(&Default::default()),
         Question::ListMetadata(url) => {
@@ -67,15 +83,15 @@ fn ask(call: &Call, url: &core::Request, name: &str, question: &Question) -> Bui
     }
 }
 
-fn write(call: &Call, url: &core::Request, name: &str, write: &Write) -> Built {
-    let plain = PatchParams::apply(call.manager());
+fn write(settings: &Settings, url: &core::Request, name: &str, write: &Write) -> Built {
+    let plain = PatchParams::apply(&settings.manager);
     match write {
-        Write::Create(body) => url.patch(name, &applying(call), &Patch::Apply(body)),
-        Write::Apply(attempt) => url.patch(name, &applying(call), &Patch::Apply(&attempt.body)),
+        Write::Create(body) => url.patch(name, &applying(settings), &Patch::Apply(body)),
+        Write::Apply(attempt) => url.patch(name, &applying(settings), &Patch::Apply(&attempt.body)),
         Write::Replace(operations) => json_patch(
             url,
             name,
-            &PatchParams::apply(&replacing_manager(call.manager())),
+            &PatchParams::apply(&replacing_manager(&settings.manager)),
             operations,
         ),
         Write::EditManagers { entries, version } => {
@@ -83,18 +99,18 @@ fn write(call: &Call, url: &core::Request, name: &str, write: &Write) -> Built {
             url.patch(name, &plain, &Patch::Merge(patch))
         }
         Write::Delete { params, .. } => url.delete(name, params),
-        Write::GrowClaim { patch, .. } | Write::RecordRun { patch, .. } => {
+        Write::GrowClaim { patch, .. } | Write::Patch { patch, .. } => {
             url.patch(name, &plain, &Patch::Merge(patch))
         }
-        Write::SaveCarried { secret, .. } => url.patch(name, &plain.force(), &Patch::Apply(secret)),
+        Write::SaveSecret { secret, .. } => url.patch(name, &plain.force(), &Patch::Apply(secret)),
         Write::RemoveCarried { .. } => url.delete(name, &DeleteParams::default()),
     }
 }
 
-fn applying(call: &Call) -> PatchParams {
+fn applying(settings: &Settings) -> PatchParams {
     PatchParams {
-        force: call.settings.conflicts == Conflicts::Force,
-        ..PatchParams::apply(call.manager())
+        force: settings.conflicts == Conflicts::Force,
+        ..PatchParams::apply(&settings.manager)
     }
 }
 
@@ -113,17 +129,8 @@ fn with_header(request: Built, header: HeaderName, value: &'static str) -> Built
     Ok(request)
 }
 
-/// Lists the objects of a kind that have a label. `about` has no name.
-pub(crate) async fn list(client: &Client, about: &Target, selector: &str) -> Result<Value, Error> {
-    let request =
-        core::Request::new(about.collection()).list(&ListParams::default().labels(selector));
-    let answer = tokio::time::timeout(LIST_TIMEOUT, exchange(client, about, request)).await;
-    let result = answer.map_or_else(|late| Err(kube::Error::Service(late.into())), |it| it.result);
-    result.map_err(|error| about.request_error(error).during("list"))
-}
-
 /// The body at a URL that is no object's, such as that of a schema.
-pub(crate) async fn get(client: &Client, url: &str) -> kube::Result<Vec<u8>> {
+pub(super) async fn get(client: &Client, url: &str) -> kube::Result<Vec<u8>> {
     let request = http::Request::get(url).header(ACCEPT, "application/json").body(Body::empty());
     body_of(client.send(request.map_err(kube::Error::HttpError)?).await?).await
 }
@@ -151,7 +158,7 @@ impl Clone for Copies {
 }
 
 /// `Client::request` would log a refusal's message, which may quote a Secret.
-async fn exchange(client: &Client, about: &Target, request: Built) -> Answer {
+pub(super) async fn exchange(client: &Client, about: &Target, request: Built) -> Answer {
     let copies = Arc::<AtomicUsize>::default();
     let result = async {
         let mut request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);

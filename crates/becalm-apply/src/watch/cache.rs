@@ -1,143 +1,147 @@
-//! The children of one kind, by name and by set. kube's `Store` has no index, so finding one parent's
+//! The children of one kind, by name and by parent. kube's `Store` has no index, so finding one parent's
 //! children in it would mean looking at every parent's.
-#![cfg_attr(not(feature = "controller"), allow(dead_code))]
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
+    sync::{Arc, Mutex},
 };
 
-use kube::core::ApiResource;
-use tokio::sync::watch;
+use kube::core::DynamicObject;
+use serde_json::Value;
 
+use super::{
+    feed::{Event, Feed, Watch},
+    lock,
+};
 use crate::{
-    formats::membership,
-    model::{Target, object::Object},
+    formats::membership::{self, Membership},
+    model::{
+        Target,
+        object::{self, Object, Parse},
+    },
 };
-
-/// How long a pass waits for the first list, before it asks the server itself.
-const PATIENCE: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Health {
-    Starting,
-    Synced,
-    NotServed,
-    /// Its list or its watch is refused, so what it holds may be out of date for good.
-    Failing,
-}
 
 type Key = (Option<String>, String);
 
 pub(crate) struct Cache {
-    pub(crate) resource: ApiResource,
-    /// The one namespace that it watches, if it is only one.
-    pub(crate) namespace: Option<String>,
-    pub(crate) health: watch::Sender<Health>,
+    pub(crate) watch: Watch,
+    parse: Parse,
     objects: Mutex<Objects>,
+    /// What the list that is under way has given so far.
+    listing: Mutex<Objects>,
 }
 
 #[derive(Default)]
-pub(crate) struct Objects {
+struct Objects {
     by_name: HashMap<Key, Arc<dyn Object>>,
-    by_set: HashMap<String, BTreeSet<Key>>,
+    /// By the annotation that names the parent, or by the set's label if someone has removed that.
+    by_mark: HashMap<String, BTreeSet<Key>>,
 }
 
 fn key_of(object: &dyn Object) -> Key {
     (object.metadata().namespace.clone(), object.metadata().name.clone().unwrap_or_default())
 }
 
+fn mark_of(object: &dyn Object) -> Option<&String> {
+    membership::parent_of(object.metadata()).or(membership::label_of(object.metadata()))
+}
+
 impl Objects {
     /// Returns the version that it replaces.
-    pub(crate) fn insert(&mut self, object: Arc<dyn Object>) -> Option<Arc<dyn Object>> {
+    fn insert(&mut self, object: Arc<dyn Object>) -> Option<Arc<dyn Object>> {
         let (key, old) = (key_of(&*object), self.remove(&*object));
-        if let Some(label) = membership::label_of(object.metadata()) {
-            self.by_set.entry(label.clone()).or_default().insert(key.clone());
+        if let Some(mark) = mark_of(&*object) {
+            self.by_mark.entry(mark.clone()).or_default().insert(key.clone());
         }
         self.by_name.insert(key, object);
         old
     }
 
-    pub(crate) fn remove(&mut self, object: &dyn Object) -> Option<Arc<dyn Object>> {
+    fn remove(&mut self, object: &dyn Object) -> Option<Arc<dyn Object>> {
         let (key, old) = self.by_name.remove_entry(&key_of(object))?;
-        if let Some(label) = membership::label_of(old.metadata())
-            && self.by_set.get_mut(label).is_some_and(|set| set.remove(&key) && set.is_empty())
+        if let Some(mark) = mark_of(&*old)
+            && self.by_mark.get_mut(mark).is_some_and(|keys| keys.remove(&key) && keys.is_empty())
         {
-            self.by_set.remove(label);
+            self.by_mark.remove(mark);
         }
         Some(old)
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<dyn Object>> {
-        self.by_name.values()
+    /// Its objects that the other lacks, or has in another version.
+    fn not_in<'o>(&'o self, other: &'o Self) -> impl Iterator<Item = &'o Arc<dyn Object>> {
+        self.by_name.iter().filter_map(|(key, object)| {
+            let version = other.by_name.get(key).map(|it| &it.metadata().resource_version);
+            (version != Some(&object.metadata().resource_version)).then_some(object)
+        })
     }
 }
 
 impl Cache {
-    pub(crate) fn new(resource: ApiResource, namespace: Option<String>) -> Self {
+    pub(crate) fn new(place: Target, parse: Parse) -> Self {
         Self {
-            resource,
-            namespace,
-            health: watch::Sender::new(Health::Starting),
+            watch: Watch::new(place),
+            parse,
             objects: Mutex::default(),
+            listing: Mutex::default(),
         }
     }
 
-    /// Its health, once it has had the time to start.
-    pub(crate) async fn started(&self) -> Health {
-        let health = *self.health.borrow();
-        if health != Health::Starting {
-            return health;
-        }
-        let mut changes = self.health.subscribe();
-        let started =
-            tokio::time::timeout(PATIENCE, changes.wait_for(|health| *health != Health::Starting));
-        if started.await.is_err() {
-            self.health.send_replace(Health::Failing);
-        }
-        *self.health.borrow()
-    }
-
-    /// The object, if the cache has it in the version that the target names.
     pub(crate) fn get(&self, target: &Target) -> Option<Arc<dyn Object>> {
-        let found =
-            self.objects().by_name.get(&(target.namespace.clone(), target.name.clone())).cloned();
-        found.filter(|_| self.resource.version == target.resource.version)
+        lock(&self.objects).by_name.get(&(target.namespace.clone(), target.name.clone())).cloned()
     }
 
-    pub(crate) fn labelled(&self, label: &str) -> Vec<Arc<dyn Object>> {
-        let objects = self.objects();
-        objects
-            .by_set
-            .get(label)
-            .into_iter()
-            .flatten()
-            .filter_map(|key| objects.by_name.get(key).cloned())
-            .collect()
+    /// The objects that may be children of this set's parent.
+    pub(crate) fn marked(&self, membership: &Membership) -> Vec<Arc<dyn Object>> {
+        let objects = lock(&self.objects);
+        let marks = [&membership.parent, &membership.set_label].into_iter();
+        let keys = marks.filter_map(|mark| objects.by_mark.get(mark)).flatten();
+        keys.filter_map(|key| objects.by_name.get(key).cloned()).collect()
     }
 
-    pub(crate) fn objects(&self) -> MutexGuard<'_, Objects> {
-        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// The caches that the clones of one applier share.
-#[derive(Default)]
-pub(crate) struct Caches(Mutex<Vec<(String, Arc<Cache>)>>);
-
-impl Caches {
-    /// `parents` is the group and kind of those whose sets it serves.
-    pub(crate) fn add(&self, parents: String, cache: Arc<Cache>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((parents, cache));
-    }
-
-    pub(crate) fn of(&self, parents: &str) -> Vec<Arc<Cache>> {
-        let caches = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        caches.iter().filter(|(kind, _)| kind == parents).map(|(_, cache)| cache.clone()).collect()
+    /// An object that does not fit the Rust type is still a child, which a prune has to see.
+    fn read(&self, mut raw: Value) -> Option<Arc<dyn Object>> {
+        // The items of a list of a built-in kind do not say their type.
+        let (members, resource) = (raw.as_object_mut()?, &self.watch.place.resource);
+        members.insert("apiVersion".into(), resource.api_version.as_str().into());
+        members.insert("kind".into(), resource.kind.as_str().into());
+        (self.parse)(&raw).or_else(|_| object::parse::<DynamicObject>(&raw)).ok()
     }
 }
 
-pub(crate) fn kind_name(resource: &ApiResource) -> String {
-    format!("{}/{}", resource.group, resource.kind)
+impl Feed for Cache {
+    fn watch(&self) -> &Watch {
+        &self.watch
+    }
+
+    fn selector(&self) -> Option<&'static str> {
+        Some(membership::SET_LABEL)
+    }
+
+    fn absorb(&self, event: Event) -> Vec<String> {
+        let mut changed: Vec<Arc<dyn Object>> = Vec::new();
+        match event {
+            Event::ListBegins => *lock(&self.listing) = Objects::default(),
+            Event::Listed(raw) => drop(self.read(raw).map(|it| lock(&self.listing).insert(it))),
+            Event::ListEnds => {
+                let (new, mut objects) =
+                    (std::mem::take(&mut *lock(&self.listing)), lock(&self.objects));
+                // The passes so far have waited for the first list.
+                if self.watch.health() != super::feed::Health::Starting {
+                    changed.extend(objects.not_in(&new).chain(new.not_in(&objects)).cloned());
+                }
+                *objects = new;
+            }
+            Event::Changed(raw) => {
+                changed.extend(self.read(raw));
+                changed.extend(
+                    changed.first().and_then(|new| lock(&self.objects).insert(new.clone())),
+                );
+            }
+            Event::Deleted(raw) => {
+                changed.extend(self.read(raw).and_then(|it| lock(&self.objects).remove(&*it)))
+            }
+        }
+        let parents = changed.iter().filter_map(|it| membership::parent_of(it.metadata()).cloned());
+        parents.collect::<BTreeSet<String>>().into_iter().collect()
+    }
 }

@@ -1,3 +1,14 @@
-//! The caches of sets.
+//! What the watches of a `Controller` keep for its parents' sets. Parents are known by the text of their
+//! children's annotation.
+#![cfg_attr(not(feature = "controller"), allow(dead_code))]
 
 pub(crate) mod cache;
+pub(crate) mod feed;
+pub(crate) mod reads;
+pub(crate) mod registry;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -10,6 +10,7 @@ mod gates;
 mod getting_there;
 mod learning;
 mod leftovers;
+mod life;
 mod lost_answers;
 mod migrating;
 mod modes;

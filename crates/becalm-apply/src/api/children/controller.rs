@@ -1,48 +1,83 @@
-//! One watch for each kind, which fills a set's cache and wakes the parents.
+//! Ties the watches of sets to a kube `Controller`: they start when it runs, wake its parents, and end
+//! when it is dropped.
 
-use std::{fmt::Debug, pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fmt::Debug,
+    future::ready,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
-use futures::{SinkExt, StreamExt, channel::mpsc, future, stream};
+use futures::{StreamExt, channel::mpsc, stream};
 use kube::{
-    Api, Resource,
+    Api, Client, Resource,
     core::{ApiResource, DynamicObject},
     runtime::{
-        Controller, WatchStreamExt,
+        Controller,
         reflector::{ObjectRef, Store},
-        watcher::{self, Event},
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::{runtime::Handle, task::AbortHandle};
 
 use crate::{
     api::applier::Applier,
-    formats::membership,
-    model::object::{Object, items},
-    run::wire,
-    watch::cache::{Cache, Health, Objects, kind_name},
+    formats::membership::split_parent_name,
+    model::{Target, object},
+    run::{Engine, watching},
+    watch::{
+        cache::Cache,
+        feed::{Feed, Wake},
+        registry::{Parents, Scope, Watches},
+    },
 };
 
-/// How often discovery is asked for a kind that is not served.
-const BETWEEN_DISCOVERIES: Duration = Duration::from_secs(5);
+/// How often the parents that have gone are forgotten.
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(60);
 
 /// Gives a kube `Controller` the caches for its parents' [sets](crate::Children), in place of `owns`.
 ///
-/// Each kind is watched once, and only the objects with a set's label. That needs `list` and `watch`.
-/// A kind that is not served is watched from when it appears, and that wakes every parent.
+/// Each kind is watched once, and only the objects with a set's label. That needs `list` and `watch`. A
+/// change of a child wakes its parent, and so does a change of what a pass has
+/// [read](crate::Children::read). The watches run as long as the controller does. While one is down, sets
+/// ask the server, and it is resumed after a pause that grows from half a second to a minute.
 ///
 /// ```
 /// use becalm_apply::{Applier, WatchChildren};
-/// use k8s_openapi::api::{apps::v1::Deployment, core::v1::{ConfigMap, Service}};
+/// use k8s_openapi::api::core::v1::{ConfigMap, Service};
 /// use kube::{Api, Client, runtime::Controller};
 ///
-/// fn controller(client: Client, applier: &Applier) -> Controller<ConfigMap> {
-///     Controller::new(Api::all(client.clone()), Default::default())
-///         .children(applier, Api::<Deployment>::all(client.clone()))
-///         .children(applier, Api::<Service>::all(client))
+/// fn everywhere(client: Client, applier: &Applier) -> Controller<ConfigMap> {
+///     Controller::new(Api::all(client), Default::default()).watch_children(applier)
+/// }
+///
+/// fn with_only_a_role(client: Client, applier: &Applier) -> Controller<ConfigMap> {
+///     Controller::new(Api::namespaced(client, "shop"), Default::default()).watch_children_in(applier, ["shop"])
+/// }
+///
+/// fn only_services(client: Client, applier: &Applier) -> Controller<ConfigMap> {
+///     Controller::new(Api::all(client.clone()), Default::default()).children(applier, Api::<Service>::all(client))
 /// }
 /// ```
 pub trait WatchChildren: Sized + sealed::Sealed {
-    /// Watches the children of one kind, for the sets of this applier and its clones.
+    /// Watches each kind from its first use, in all namespaces, for the sets of this applier and its
+    /// clones. No kind has to be named then. That needs `get` and `patch` on the parents, whose record
+    /// of kinds takes the place of the names.
+    #[must_use]
+    fn watch_children(self, applier: &Applier) -> Self;
+
+    /// As [`watch_children`](Self::watch_children), in these namespaces alone. A cluster-scoped kind is
+    /// still watched. For a child in another namespace, the set asks the server.
+    #[must_use]
+    fn watch_children_in(
+        self,
+        applier: &Applier,
+        namespaces: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self;
+
+    /// Names one kind, and watches it from the start. If it is not served, it is watched from when it
+    /// appears, and that wakes every parent.
     #[must_use]
     fn children<K>(self, applier: &Applier, api: Api<K>) -> Self
     where
@@ -74,6 +109,19 @@ impl<P: Parent> sealed::Sealed for Controller<P> {}
 
 #[allow(private_bounds, reason = "it only abbreviates public ones")]
 impl<P: Parent> WatchChildren for Controller<P> {
+    fn watch_children(self, applier: &Applier) -> Self {
+        attach(self, applier, applier.engine.client.clone(), Scope::Everywhere, None)
+    }
+
+    fn watch_children_in(
+        self,
+        applier: &Applier,
+        namespaces: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let scope = Scope::Within(namespaces.into_iter().map(Into::into).collect());
+        attach(self, applier, applier.engine.client.clone(), scope, None)
+    }
+
     fn children<K>(self, applier: &Applier, api: Api<K>) -> Self
     where
         K: Resource<DynamicType = ()>
@@ -85,7 +133,8 @@ impl<P: Parent> WatchChildren for Controller<P> {
             + Sync
             + 'static,
     {
-        watch(self, applier, api, ApiResource::erase::<K>(&()))
+        let cache = Cache::new(place_of(&api, ApiResource::erase::<K>(&())), object::parse::<K>);
+        attach(self, applier, api.into_client(), Scope::Nowhere, Some(cache))
     }
 
     fn children_dynamic(
@@ -94,7 +143,8 @@ impl<P: Parent> WatchChildren for Controller<P> {
         api: Api<DynamicObject>,
         resource: &ApiResource,
     ) -> Self {
-        watch(self, applier, api, resource.clone())
+        let cache = Cache::new(place_of(&api, resource.clone()), object::parse::<DynamicObject>);
+        attach(self, applier, api.into_client(), Scope::Nowhere, Some(cache))
     }
 }
 
@@ -108,136 +158,100 @@ impl<P: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + S
 {
 }
 
-fn watch<P: Parent, K>(
+fn place_of<K: Resource>(api: &Api<K>, resource: ApiResource) -> Target {
+    Target { resource, namespace: api.namespace().map(Into::into), name: String::new() }
+}
+
+fn attach<P: Parent>(
     controller: Controller<P>,
     applier: &Applier,
-    api: Api<K>,
-    resource: ApiResource,
-) -> Controller<P>
-where
-    K: Resource + Object + Clone + Debug + DeserializeOwned,
-{
-    let cache = Arc::new(Cache::new(resource, api.namespace().map(Into::into)));
-    applier.caches.add(kind_name(&ApiResource::erase::<P>(&())), cache.clone());
-    let (wake, woken) = mpsc::unbounded();
-    // The controller polls the watch along with the wake-ups, so no task outlives it.
-    let work = stream::once(fill(cache, api, controller.store(), wake))
-        .filter_map(|()| future::ready(None));
-    controller.reconcile_on(stream::select(work, woken))
+    client: Client,
+    scope: Scope,
+    named: Option<Cache>,
+) -> Controller<P> {
+    let kind = format!("{}/{}", P::group(&()), P::kind(&()));
+    applier.watches.name(&kind, named.as_ref().map(|cache| &cache.watch.place));
+    let (store, applier) = (controller.store(), applier.clone());
+    let (sender, woken) = mpsc::unbounded();
+    let run = async move {
+        let engine = Engine { client, ..applier.engine.clone() };
+        let link = Link { kind: kind.clone(), store, sender, engine, runtime: Handle::current() };
+        let registered = Registered { applier, parents: Arc::new(link) };
+        let mut watches = Watches::new(kind.clone(), registered.parents.clone(), scope);
+        if let Some(cache) = named {
+            cache.watch.awaits_kind.store(true, Ordering::Relaxed);
+            watches.start_cache(cache);
+        }
+        registered.applier.watches.add(watches);
+        loop {
+            tokio::time::sleep(BETWEEN_SWEEPS).await;
+            registered.forget_those_gone(&kind);
+        }
+    };
+    // The controller polls this along with the wake-ups, and drops it when it ends.
+    let run = stream::once(run).filter_map(|()| ready(None));
+    controller.reconcile_on(stream::select(run, woken))
 }
 
-async fn fill<P: Parent, K>(
-    cache: Arc<Cache>,
-    api: Api<K>,
-    parents: Store<P>,
-    mut wake: mpsc::UnboundedSender<ObjectRef<P>>,
-) where
-    K: Resource + Object + Clone + Debug + DeserializeOwned,
-{
-    let config = watcher::Config::default().labels(membership::SET_LABEL);
-    loop {
-        while is_absent(&api.clone().into_client(), &cache.resource).await {
-            *cache.objects() = Objects::default();
-            cache.health.send_replace(Health::NotServed);
-            tokio::time::sleep(BETWEEN_DISCOVERIES).await;
-        }
-        let mut events = pin!(watcher::watcher(api.clone(), config.clone()).default_backoff());
-        let mut listing = Objects::default();
-        while let Some(event) = events.next().await {
-            let was_absent = *cache.health.borrow() == Health::NotServed;
-            let mut woken: Vec<ObjectRef<P>> = match event {
-                Ok(event) => absorb(&cache, &mut listing, event)
-                    .iter()
-                    .filter_map(|it| parent_of(&**it))
-                    .collect(),
-                Err(error) if code_of(&error) == Some(404) => break,
-                // The version to resume from has expired, and a new list follows.
-                Err(error) if code_of(&error) == Some(410) => continue,
-                Err(error) => {
-                    if cache.health.send_replace(Health::Failing) != Health::Failing {
-                        // A body that cannot be read may be quoted, and may be a Secret's.
-                        let code = code_of(&error)
-                            .map_or("no answer that could be read".into(), |it| it.to_string());
-                        tracing::warn!(
-                            "cannot watch {} ({code}), so sets ask the server",
-                            cache.resource.plural
-                        );
-                    }
-                    // A watch that resumes says nothing, so only a new list can show that all is well.
-                    tokio::time::sleep(BETWEEN_DISCOVERIES).await;
-                    break;
-                }
-            };
-            if was_absent && *cache.health.borrow() == Health::Synced {
-                woken.extend(parents.state().iter().map(|parent| ObjectRef::from_obj(&**parent)));
-            }
-            if wake.send_all(&mut stream::iter(woken).map(Ok)).await.is_err() {
-                return;
-            }
-        }
-        tokio::time::sleep(Duration::from_millis(200)).await;
+/// The watches end when this is dropped.
+struct Registered {
+    applier: Applier,
+    parents: Arc<dyn Parents>,
+}
+
+impl Registered {
+    /// A `Controller` does not tell when a parent has been deleted, but its store shows it.
+    fn forget_those_gone(&self, kind: &str) {
+        let Applier { families, watches, engine, .. } = &self.applier;
+        let has_gone =
+            |it: &String| split_parent_name(it, kind).is_some() && !watches.has_parent(kind, it);
+        let gone: BTreeSet<String> = families.watched().into_iter().filter(has_gone).collect();
+        gone.iter()
+            .flat_map(|parent| families.remove(parent))
+            .for_each(|child| engine.forget(&child));
+        watches.forget_readers(&gone);
     }
 }
 
-/// Returns the objects whose parents have to look again.
-fn absorb<K: Object>(
-    cache: &Cache,
-    listing: &mut Objects,
-    event: Event<K>,
-) -> Vec<Arc<dyn Object>> {
-    match event {
-        Event::Init => *listing = Objects::default(),
-        Event::InitApply(object) => drop(listing.insert(Arc::new(object))),
-        Event::InitDone => {
-            let mut objects = cache.objects();
-            let old = std::mem::replace(&mut *objects, std::mem::take(listing));
-            cache.health.send_replace(Health::Synced);
-            return old.all().chain(objects.all()).cloned().collect();
-        }
-        Event::Apply(object) => {
-            let object: Arc<dyn Object> = Arc::new(object);
-            return cache.objects().insert(object.clone()).into_iter().chain([object]).collect();
-        }
-        Event::Delete(object) => return cache.objects().remove(&object).into_iter().collect(),
-    }
-    Vec::new()
-}
-
-fn parent_of<P: Parent>(child: &dyn Object) -> Option<ObjectRef<P>> {
-    let prefix = format!("v1:{}/", kind_name(&ApiResource::erase::<P>(&())));
-    let (namespace, name) =
-        membership::parent_of(child.metadata())?.strip_prefix(&prefix)?.split_once('/')?;
-    Some(if namespace.is_empty() {
-        ObjectRef::new(name)
-    } else {
-        ObjectRef::new(name).within(namespace)
-    })
-}
-
-fn code_of(error: &watcher::Error) -> Option<u16> {
-    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(kube::Error::Api(status))
-        | WatchStartFailed(kube::Error::Api(status))
-        | WatchFailed(kube::Error::Api(status))
-        | WatchError(status) => Some(status.code),
-        _ => None,
+impl Drop for Registered {
+    fn drop(&mut self) {
+        self.applier.watches.remove(&self.parents);
     }
 }
 
-/// Whether discovery says that there is no such kind. If it says nothing, the watch will tell.
-async fn is_absent(client: &kube::Client, resource: &ApiResource) -> bool {
-    let url = format!(
-        "/{}/{}",
-        if resource.group.is_empty() { "api" } else { "apis" },
-        resource.api_version
-    );
-    let answer = tokio::time::timeout(BETWEEN_DISCOVERIES, wire::get(client, &url)).await;
-    match answer.map(|it| it.map(|bytes| serde_json::from_slice::<serde_json::Value>(&bytes))) {
-        Ok(Ok(Ok(found))) => {
-            items(&found["resources"]).all(|known| known["name"] != *resource.plural)
-        }
-        Ok(Err(kube::Error::Api(status))) => status.code == 404,
-        _ => false,
+struct Link<P: Parent> {
+    kind: String,
+    store: Store<P>,
+    sender: mpsc::UnboundedSender<ObjectRef<P>>,
+    engine: Engine,
+    runtime: Handle,
+}
+
+impl<P: Parent> Link<P> {
+    fn reference(&self, parent: &str) -> Option<ObjectRef<P>> {
+        let (namespace, name) = split_parent_name(parent, &self.kind)?;
+        let reference = ObjectRef::new(name);
+        Some(if namespace.is_empty() { reference } else { reference.within(namespace) })
+    }
+}
+
+impl<P: Parent> Parents for Link<P> {
+    fn has(&self, parent: &str) -> bool {
+        self.reference(parent).is_some_and(|it| self.store.get(&it).is_some())
+    }
+
+    fn wake(&self, parents: Wake) {
+        let references: Vec<ObjectRef<P>> = match parents {
+            Wake::All => self.store.state().iter().map(|it| ObjectRef::from_obj(&**it)).collect(),
+            Wake::These(names) => names.iter().filter_map(|it| self.reference(it)).collect(),
+        };
+        // Sending fails only once the controller has been dropped.
+        references.into_iter().for_each(|it| drop(self.sender.unbounded_send(it)));
+    }
+
+    fn start(self: Arc<Self>, feed: Arc<dyn Feed>) -> AbortHandle {
+        self.runtime
+            .spawn(watching::keep_up(self.engine.clone(), feed, self.clone()))
+            .abort_handle()
     }
 }

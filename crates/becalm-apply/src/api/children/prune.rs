@@ -1,222 +1,329 @@
 //! Deletes the children that a set no longer wants.
 
-use std::sync::atomic::Ordering;
+use std::collections::HashSet;
 
-use kube::core::ObjectMeta;
-use serde::Deserialize;
-use serde_json::Value;
-
-use super::{Children, set::Place};
+use super::{
+    Children, Pruned,
+    survey::{Survey, distinct},
+};
 use crate::{
-    formats::membership::SET_LABEL,
-    model::{Deletion, Error, Target, object::items},
+    formats::{
+        sets::{self, Record},
+        steps,
+    },
+    kinds::workloads,
+    memory::families::Pending,
+    model::{Deletion, Error, Outcome, Skip, Target},
     plan::{
         Options, Start,
-        remove::{
-            Removal,
-            prune::{self, Member, Verdict},
+        remove::{Removal, Subject},
+        set::{
+            prune::{Member, Prune, Sweep, Verdict, Wants, sort_for_deleting},
+            record::{self, Update},
         },
     },
-    run::wire,
-    watch::cache::Health,
 };
 
-/// What a [prune](Children::prune) did. One child's failure does not stop the others, and is tried again
-/// by the next pass. [`Children`] has an example.
-#[derive(Debug, Default)]
-#[must_use = "a prune may have failed"]
-pub struct Pruned {
-    skipped: Option<&'static str>,
-    deleted: Vec<Target>,
-    terminating: Vec<Target>,
-    spared: Vec<Target>,
-    errors: Vec<Error>,
+impl Children<'_> {
+    /// Deletes the children that this set has applied before, also before a restart or a restore, and
+    /// that none of the parent's sets wants now. [`finish`](Self::finish) does the same, and tells more.
+    ///
+    /// It does nothing if an apply of this pass failed, was dropped or never awaited, if the pass only
+    /// looked, or if the parent's spec, labels or annotations have changed since this copy of it. A child
+    /// stays while a wanted one of its kind waits to be created. What holds data or has the annotation
+    /// `becalm.rs/keep` is spared, and loses its reference to the parent. Whatever another owner controls
+    /// or this manager never applied is left alone, whatever its labels.
+    pub async fn prune(self) -> Pruned {
+        self.prune_unwanted().await
+    }
+
+    pub(super) async fn prune_unwanted(&self) -> Pruned {
+        let pass = &self.pass;
+        pass.begin(self.applier);
+        if let Some(skipped) = self.reason_to_skip() {
+            return skipped;
+        }
+        let (wants, mut update) = self.wants();
+        let in_use: Vec<Target> = {
+            let progress = pass.progress();
+            let unapplied = progress
+                .children
+                .iter()
+                .filter(|it| it.skipped.is_some_and(|why| why != Skip::NotServed));
+            let unapplied = unapplied.map(|child| pass.place_of(&child.target));
+            update.used.iter().chain(&pass.named).cloned().chain(unapplied).collect()
+        };
+        let record = match self.record_for(&in_use, &update).await {
+            Ok(Some(record)) => record,
+            Ok(None) => return Pruned::default().parent_changed(),
+            Err(error) => return Pruned::failure(error),
+        };
+        let recorded = record.places_of(&pass.membership.set);
+        let mut survey = self.survey(&distinct(in_use.iter().chain(recorded)), &record, true).await;
+        let pruned = self.sweep(Sweep::Unwanted, &wants, &mut survey, &record).await;
+        if pruned.skipped.is_some() {
+            return pruned;
+        }
+        let is_idle = |place: &&Target| {
+            survey.empty.contains(place)
+                && !in_use.iter().any(|it| place.covers(it) || it.covers(place))
+        };
+        update.emptied = recorded.iter().filter(is_idle).cloned().collect();
+        self.end_pass(&wants, &survey, (&record, &update), pruned).await
+    }
+
+    fn reason_to_skip(&self) -> Option<Pruned> {
+        let (pass, progress) = (&self.pass, self.pass.progress());
+        if pass.is_read_only() {
+            Some(Pruned::skip("the pass only looked"))
+        } else if !progress.errors.is_empty()
+            || progress.children.iter().any(|it| it.error.is_some())
+        {
+            Some(Pruned::skip("a child was not applied"))
+        } else if pass.is_outdated
+            || progress.children.iter().any(|it| it.skipped == Some(Skip::ParentChanged))
+        {
+            Some(Pruned::default().parent_changed())
+        } else {
+            None
+        }
+    }
+
+    /// What the parent's sets want, and what this pass has to add to the record.
+    fn wants(&self) -> (Wants, Update) {
+        let (pass, progress) = (&self.pass, self.pass.progress());
+        let (set, mut wants) = (pass.membership.set.clone(), Wants::default());
+        let mut update = Update { set, used: Vec::new(), applied: Vec::new(), emptied: Vec::new() };
+        for child in progress
+            .children
+            .iter()
+            .filter(|it| it.outcome.as_ref().is_some_and(|it| *it != Outcome::Replacing))
+        {
+            wants.applied.insert(child.target.id());
+            wants
+                .applied_uids
+                .extend(child.object.as_ref().and_then(|it| it.metadata().uid.clone()));
+            update.applied.push(sets::child_id(&child.target));
+            if !update.used.iter().any(|place| place.covers(&child.target)) {
+                update.used.push(pass.place_of(&child.target));
+            }
+        }
+        let of_other_sets = self
+            .applier
+            .families
+            .children(&pass.membership.parent, |it| it.pending.is_some() && it.set != update.set);
+        let of_other_sets =
+            of_other_sets.into_iter().filter_map(|it| Some((it.target, it.pending?)));
+        for (target, pending) in progress.wanted.iter().cloned().chain(of_other_sets) {
+            if !wants.applied.contains(&target.id()) {
+                wants.pending.insert(target.id());
+                wants.waiting.extend((pending == Pending::Waiting).then_some(target));
+            }
+        }
+        (wants, update)
+    }
+
+    /// The parent's record, or `None` if the parent has changed. The caller's copy will do at rest, since
+    /// a change of the record wakes the parent.
+    async fn record_for(
+        &self,
+        in_use: &[Target],
+        update: &Update,
+    ) -> Result<Option<Record>, Error> {
+        if let Some(record) =
+            self.pass.record_in_copy(self.applier).filter(|it| !self.is_to_write(it, update))
+        {
+            let mut is_watched = !in_use.is_empty() || self.pass.takes_any_kind;
+            for place in distinct(in_use) {
+                is_watched &= self.believed_cache(place, true).await.is_some();
+            }
+            if is_watched {
+                return Ok(Some(record.clone()));
+            }
+        }
+        self.read_record().await
+    }
+
+    pub(super) async fn read_record(&self) -> Result<Option<Record>, Error> {
+        let (parent, engine) = (&self.pass.parent, &self.applier.engine);
+        engine
+            .ask(&parent.target, |answers| record::read(answers, parent, &engine.settings.manager))
+            .await
+    }
+
+    fn is_to_write(&self, record: &Record, update: &Update) -> bool {
+        update.is_due(record) && !self.applier.kinds.refuses_records(&self.pass.parent.target)
+    }
+
+    /// Forgets the children that have gone, here and in the parent's record.
+    async fn end_pass(
+        &self,
+        wants: &Wants,
+        survey: &Survey,
+        (record, update): (&Record, &Update),
+        mut pruned: Pruned,
+    ) -> Pruned {
+        let (applier, parent) = (self.applier, &self.pass.membership.parent);
+        let there: HashSet<String> = survey.members.iter().map(|it| it.target.id()).collect();
+        if pruned.errors.is_empty() {
+            let gone = applier.families.remove_children(parent, |id, child| {
+                child.set == update.set && !wants.includes(id) && !there.contains(id)
+            });
+            gone.iter().for_each(|child| applier.engine.forget(child));
+        }
+        if !self.is_to_write(record, update) {
+            return pruned;
+        }
+        let mut known = applier.families.children(parent, |_| true);
+        let targets =
+            known.iter().map(|it| &it.target).chain(survey.members.iter().map(|it| &it.target));
+        let staying: HashSet<String> = targets.map(sets::child_id).collect();
+        let has_gone = |id: &str| pruned.errors.is_empty() && !staying.contains(id);
+        known.retain(|child| child.first_applied.is_some());
+        known.sort_by_key(|child| child.first_applied);
+        let order: Vec<(String, String)> =
+            known.into_iter().map(|it| (sets::child_id(&it.target), it.set)).collect();
+
+        let (owner, manager) = (&*self.pass.parent, &*applier.engine.settings.manager);
+        let write =
+            |answers: &_| record::after_pass(answers, (owner, manager), update, &order, &has_gone);
+        match applier.engine.ask(&owner.target, write).await {
+            Ok(Some(refusal)) if applier.kinds.note_refusal(&owner.target) => {
+                tracing::warn!("a set will prune only the kinds that it is told of: {refusal}");
+            }
+            Ok(_) => {}
+            Err(error) => pruned.errors.push(error),
+        }
+        pruned
+    }
+
+    /// Whether a workload of this pass has yet to be rolled out, if the prune is to wait for that.
+    fn is_rolling_out(&self) -> bool {
+        let progress = self.pass.progress();
+        let mut all = progress
+            .children
+            .iter()
+            .filter(|it| self.waits_for_rollout && workloads::rolls_out(&it.target));
+        all.any(|it| {
+            it.outcome.as_ref().is_none_or(|outcome| *outcome == Outcome::Replacing)
+                || !it.object().is_some_and(|object| workloads::is_rolled_out(&object))
+        })
+    }
+
+    /// Carries out the verdicts. A take-down stops at the first child that does not go at once.
+    pub(super) async fn sweep(
+        &self,
+        sweep: Sweep,
+        wants: &Wants,
+        survey: &mut Survey,
+        record: &Record,
+    ) -> Pruned {
+        let mut pruned = Pruned { errors: std::mem::take(&mut survey.errors), ..Pruned::default() };
+        let prune = Prune {
+            sweep,
+            membership: &self.pass.membership,
+            manager: &self.applier.engine.settings.manager,
+            allows_data_loss: self.allows_data_loss,
+            wants,
+            members: &survey.members,
+        };
+        let mut verdicts: Vec<(&Member, Verdict)> =
+            survey.members.iter().map(|it| (it, prune.verdict(it))).collect();
+        verdicts.retain(|(_, verdict)| *verdict != Verdict::Stays);
+        sort_for_deleting(&mut verdicts, record);
+        self.hear_of_unanswered(&verdicts, &mut pruned).await;
+
+        let is_held =
+            verdicts.iter().any(|(_, it)| *it == Verdict::Delete) && self.is_rolling_out();
+        for (member, verdict) in verdicts {
+            let target = member.target.clone();
+            match verdict {
+                _ if pruned.skipped.is_some() => break,
+                Verdict::Spare { is_owned: false } => pruned.spared.push(target),
+                Verdict::Delete | Verdict::IsTerminating
+                    if sweep == Sweep::All && !pruned.is_finished() => {}
+                Verdict::IsTerminating | Verdict::AwaitsSuccessor => {
+                    pruned.waiting_for.push(target)
+                }
+                Verdict::Delete if is_held => pruned.waiting_for.push(target),
+                _ => {
+                    let subject = Subject::Child {
+                        uid: member.object.metadata().uid.clone(),
+                        is_in_any_set: prune.spans_all_sets(),
+                        is_wanted: matches!(verdict, Verdict::Release | Verdict::EndStep),
+                    };
+                    let result =
+                        self.remove(&target, subject, Start::Listed(member.object.to_json())).await;
+                    let is_a_record = steps::child_of(member.object.metadata()).is_some();
+                    match (verdict, result) {
+                        (
+                            Verdict::Release,
+                            Err(Error::HoldsData { .. }) | Ok(Err(Skip::Waiting)),
+                        ) => {}
+                        (Verdict::EndStep, Ok(Err(Skip::Waiting))) => {
+                            pruned.needs_polling |= !survey.is_watched
+                        }
+                        (_, Ok(Ok(Deletion::Deleted))) if is_a_record => {}
+                        (_, result) => pruned.take_in(target, result),
+                    }
+                }
+            }
+        }
+        pruned.needs_polling |= !pruned.waiting_for.is_empty() && !survey.is_watched;
+        pruned
+    }
+
+    /// A child whose delete was not answered is in no list if that landed. Without its uid, the call
+    /// deletes nothing, and only finds out what observers have yet to hear.
+    async fn hear_of_unanswered(&self, verdicts: &[(&Member, Verdict)], pruned: &mut Pruned) {
+        for target in self.applier.families.being_pruned(&self.pass.membership.parent) {
+            if !verdicts
+                .iter()
+                .any(|(it, verdict)| it.target == target && *verdict == Verdict::Delete)
+            {
+                let subject = Subject::Child { uid: None, is_in_any_set: false, is_wanted: false };
+                let result = self.remove(&target, subject, Start::Unknown).await;
+                pruned.take_in(target, result);
+            }
+        }
+    }
+
+    async fn remove(
+        &self,
+        target: &Target,
+        subject: Subject,
+        start: Start,
+    ) -> Result<Result<Deletion, Skip>, Error> {
+        let (families, parent) = (&self.applier.families, &self.pass.membership.parent);
+        let removal =
+            Removal { allows_data_loss: self.allows_data_loss, subject, ..Removal::default() };
+        let options =
+            Options { set: Some(Box::new(self.pass.in_set(self.applier))), ..Options::default() };
+        families.begin_prune(parent, target);
+        let result = self.applier.remove(target.clone(), removal, options, start).await;
+        if !matches!(result, Err(Error::Request { .. })) {
+            families.end_prune(parent, target);
+        }
+        result
+    }
 }
 
 impl Pruned {
-    /// Why nothing was pruned at all, if so.
-    pub fn skipped(&self) -> Option<&str> {
-        self.skipped
-    }
-
-    /// The children that this call deleted.
-    pub fn deleted(&self) -> &[Target] {
-        &self.deleted
-    }
-
-    /// The unwanted children that stay, since they hold data or have the annotation `becalm.rs/keep`.
-    pub fn spared(&self) -> &[Target] {
-        &self.spared
-    }
-
-    /// The lists and deletes that failed.
-    pub fn errors(&self) -> &[Error] {
-        &self.errors
-    }
-
-    /// Whether all that had to go has gone. A finalizer waits for this.
-    pub fn is_finished(&self) -> bool {
-        self.skipped.is_none() && self.terminating.is_empty() && self.errors.is_empty()
-    }
-
-    fn skip(reason: &'static str) -> Self {
-        Self { skipped: Some(reason), ..Self::default() }
-    }
-}
-
-impl Children<'_> {
-    /// Deletes the children that this set has applied before, also before a restart, and that this pass
-    /// has neither applied nor kept.
-    ///
-    /// It does nothing if an apply of this pass failed, was dropped or never awaited, if the pass only
-    /// looked, or if the parent has changed since this copy of it. It spares what holds data, and
-    /// whatever another owner controls or this manager never applied, whatever its labels. It needs
-    /// `delete` on the children, and reads the parent first if it may.
-    pub async fn prune(self) -> Pruned {
-        if self.is_read_only() {
-            return Pruned::skip("the pass only looked");
-        } else if self.unfinished.load(Ordering::SeqCst) > 0 {
-            return Pruned::skip("a child was not applied");
-        } else if self.is_outdated {
-            return Pruned::skip("the parent has changed");
-        }
-        let mut pruned = Pruned::default();
-        let is_unwanted = |target: &Target| !self.wanted().contains(&target.identity().to_string());
-        let doomed = self.members(true, &is_unwanted, &mut pruned).await;
-        self.delete_all(doomed, true, pruned).await
-    }
-
-    /// Deletes every child that has no reference to the parent, for the parent's finalizer. The garbage
-    /// collector sees to the others. It asks the server, not the caches, and spares what a prune would.
-    ///
-    /// ```
-    /// # use k8s_openapi::api::{core::v1::ConfigMap, rbac::v1::ClusterRole};
-    /// async fn may_remove_finalizer(applier: &becalm_apply::Applier, parent: &ConfigMap) -> bool {
-    ///     applier.children(parent).kind::<ClusterRole>().remove_unowned().await.is_finished()
-    /// }
-    /// ```
-    pub async fn remove_unowned(self) -> Pruned {
-        if self.only_looks {
-            return Pruned::skip("the pass only looked");
-        }
-        let mut pruned = Pruned::default();
-        let is_unowned = |target: &Target| self.parent.reference_for(target).is_err();
-        let doomed = self.members(false, &is_unowned, &mut pruned).await;
-        self.delete_all(doomed, false, pruned).await
-    }
-
-    /// The chosen members that are to be deleted. The others go into `pruned`.
-    async fn members(
-        &self,
-        uses_caches: bool,
-        is_chosen: &(dyn Fn(&Target) -> bool + Sync),
-        pruned: &mut Pruned,
-    ) -> Vec<Member> {
-        let mut found = Vec::new();
-        for place in &self.kinds {
-            match self.members_in(place, uses_caches, is_chosen).await {
-                Ok(members) => found.extend(members),
-                Err(error) if error.is_kind_not_served() => {}
-                Err(error) => pruned.errors.push(error),
+    fn take_in(&mut self, target: Target, result: Result<Result<Deletion, Skip>, Error>) {
+        match result {
+            Ok(Ok(Deletion::Absent)) | Err(Error::NotOurs { .. }) => {}
+            Ok(Ok(deletion)) => {
+                self.waiting_for
+                    .extend((deletion == Deletion::Terminating).then(|| target.clone()));
+                self.deleted.push(target);
             }
-        }
-        found.retain(|member| match prune::verdict(member, self.allows_data_loss) {
-            Verdict::Delete => true,
-            Verdict::IsTerminating => {
-                pruned.terminating.push(member.target.clone());
-                false
+            Ok(Err(Skip::ParentChanged)) => *self = std::mem::take(self).parent_changed(),
+            Ok(Err(_)) => {
+                self.waiting_for.push(target);
+                self.needs_polling = true;
             }
-            Verdict::Spare => {
-                pruned.spared.push(member.target.clone());
-                false
-            }
-        });
-        found
-    }
-
-    async fn members_in(
-        &self,
-        place: &Place,
-        uses_caches: bool,
-        is_chosen: &(dyn Fn(&Target) -> bool + Sync),
-    ) -> Result<Vec<Member>, Error> {
-        let member = |metadata: &ObjectMeta, object: &dyn Fn() -> Value| {
-            let target = Target::of(metadata, place.resource.clone(), metadata.namespace.is_some());
-            (is_chosen(&target)
-                && self.membership.includes(metadata, &self.applier.engine.settings.manager))
-            .then(|| Member { target, metadata: metadata.clone(), object: object() })
-        };
-        if let Some(cache) = place.cache.as_ref().filter(|_| uses_caches)
-            && matches!(cache.started().await, Health::Synced | Health::NotServed)
-        {
-            let cached = cache.labelled(&self.membership.label);
-            return Ok(cached
-                .iter()
-                .filter_map(|object| member(object.metadata(), &|| object.to_json()))
-                .collect());
+            Err(Error::HoldsData { .. }) => self.spared.push(target),
+            Err(error) => self.errors.push(error),
         }
-        let all = Target {
-            resource: place.resource.clone(),
-            namespace: place.namespace.clone(),
-            name: String::new(),
-        };
-        if self.applier.families.absence(&all).is_some() && uses_caches {
-            return Ok(Vec::new());
-        }
-        let selector = format!("{SET_LABEL}={}", self.membership.label);
-        let list = wire::list(&self.applier.engine.client, &all, &selector).await?;
-        let listed = |object: &Value| {
-            member(&ObjectMeta::deserialize(&object["metadata"]).ok()?, &|| object.clone())
-        };
-        Ok(items(&list["items"]).filter_map(listed).collect())
-    }
-
-    async fn delete_all(
-        &self,
-        doomed: Vec<Member>,
-        needs_current_parent: bool,
-        mut pruned: Pruned,
-    ) -> Pruned {
-        let (families, parent) = (&self.applier.families, &self.membership.parent);
-        // A child whose delete was not answered is in no list if that landed. Without its uid, the call
-        // deletes nothing, and only finds out what observers have yet to hear.
-        let mut unanswered = families.being_pruned(parent);
-        unanswered.retain(|target| doomed.iter().all(|member| member.target != *target));
-        let unanswered = unanswered.into_iter().map(|target| (target, None, Start::Unknown));
-        let doomed =
-            doomed.into_iter().map(|it| (it.target, it.metadata.uid, Start::Listed(it.object)));
-
-        for (target, member_uid, start) in unanswered.chain(doomed) {
-            let removal = Removal {
-                allows_data_loss: self.allows_data_loss,
-                member_uid,
-                needs_current_parent,
-                ..Removal::default()
-            };
-            let options = Options {
-                parent: Some(self.parent.clone()),
-                membership: Some(self.membership.clone()),
-                ..Options::default()
-            };
-            families.begin_prune(parent, &target);
-            let result = self.applier.remove(target.clone(), removal, options, start).await;
-            if !matches!(result, Err(Error::Request { .. })) {
-                families.end_prune(parent, &target);
-            }
-            match result {
-                Ok(None) => return Pruned { skipped: Some("the parent has changed"), ..pruned },
-                Ok(Some(Deletion::Absent)) | Err(Error::NotOurs { .. }) => {}
-                Ok(Some(deletion)) => {
-                    families.remove_child(parent, &target);
-                    pruned
-                        .terminating
-                        .extend((deletion == Deletion::Terminating).then(|| target.clone()));
-                    pruned.deleted.push(target);
-                }
-                Err(Error::HoldsData { .. }) => pruned.spared.push(target),
-                Err(error) => pruned.errors.push(error),
-            }
-        }
-        pruned
     }
 }

@@ -8,7 +8,7 @@ use crate::{
         Error, Skip, Target,
         object::{Object, downcast},
     },
-    plan::{Call, Finished, Preview},
+    plan::{Call, Finished, Preview, once},
 };
 
 /// The result of an apply that may do nothing: that of a set's child, or one in a mode.
@@ -33,8 +33,10 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Reconciled<K> {
-    pub(super) target: Target,
-    pub(super) inner: Inner<K>,
+    target: Target,
+    inner: Inner<K>,
+    /// If a run has failed, the pause after which it is repeated, if it is.
+    failed_run: Option<Option<Duration>>,
 }
 
 #[derive(Clone)]
@@ -54,10 +56,14 @@ pub(super) struct Skipped<K> {
 }
 
 impl<K: Object> Inner<K> {
-    pub(super) fn new((call, finished): (Arc<Call>, Finished)) -> Self {
+    fn new(call: Arc<Call>, finished: Finished) -> Self {
         match finished {
             Finished::Applied { object, applied } => Applied::new(call, object, applied)
                 .map_or(Self::skip(Skip::Waiting, None, None), Self::Applied),
+            // The controller may filter out the event of the parent's change.
+            Finished::Skipped { why: Skip::ParentChanged, object } => {
+                Self::skip(Skip::ParentChanged, object, Some(Duration::from_secs(1)))
+            }
             Finished::Skipped { why, object } => Self::skip(why, object, None),
             Finished::Previewed(mut preview) => Self::Skipped(Skipped {
                 why: Skip::OnlyLooked,
@@ -65,7 +71,7 @@ impl<K: Object> Inner<K> {
                 call_again_in: None,
                 preview: Some(Arc::new(AssertUnwindSafe(preview))),
             }),
-            Finished::Deleted(_) | Finished::ParentChanged => Self::skip(Skip::Waiting, None, None),
+            Finished::Deleted(_) | Finished::IsKept(_) => Self::skip(Skip::Waiting, None, None),
         }
     }
 
@@ -84,6 +90,20 @@ impl<K: Object> Inner<K> {
 }
 
 impl<K> Reconciled<K> {
+    pub(super) fn new(target: Target, inner: Inner<K>) -> Self {
+        Self { target, inner, failed_run: None }
+    }
+
+    pub(super) fn of(call: &Arc<Call>, finished: Finished) -> Self
+    where
+        K: Object,
+    {
+        let result = Self::new(call.target.clone(), Inner::new(call.clone(), finished));
+        let has_failed = result.skipped() == Some(Skip::Failed)
+            || result.object().is_some_and(|it| once::has_failed(call, it));
+        Self { failed_run: has_failed.then_some(call.options.repeats_failed_after), ..result }
+    }
+
     /// The object that the call was about.
     pub fn target(&self) -> &Target {
         &self.target
@@ -101,10 +121,19 @@ impl<K> Reconciled<K> {
 
     /// The live object, if there is one and it is known. After a skip it may not be as desired.
     pub fn object(&self) -> Option<&K> {
+        self.shared_object().map(|object| &**object)
+    }
+
+    pub(super) fn shared_object(&self) -> Option<&Arc<K>> {
         match &self.inner {
             Inner::Applied(applied) => Some(applied.object()),
-            Inner::Skipped(skipped) => skipped.object.as_deref(),
+            Inner::Skipped(skipped) => skipped.object.as_ref(),
         }
+    }
+
+    /// Whether the [run](crate::Apply::once) for this value has failed, be its object still there or not.
+    pub fn has_failed(&self) -> bool {
+        self.failed_run.is_some()
     }
 
     /// What an apply would change, if the call only looked and the object exists.
@@ -132,10 +161,11 @@ impl<K> Reconciled<K> {
 
     /// When to call again though no watch event comes. See [`Applied::call_again_in`].
     pub fn call_again_in(&self) -> Option<Duration> {
-        match &self.inner {
+        let time = match &self.inner {
             Inner::Applied(applied) => applied.call_again_in(),
             Inner::Skipped(skipped) => skipped.call_again_in,
-        }
+        };
+        time.into_iter().chain(self.failed_run.flatten()).min()
     }
 }
 

@@ -1,13 +1,6 @@
 //! One pass over one set.
 
-use std::{
-    collections::HashSet,
-    fmt,
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicUsize, Ordering},
-    },
-};
+use std::{fmt, sync::Arc};
 
 use kube::{
     Resource,
@@ -16,23 +9,26 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Conditional, modes::InSet};
+use super::{Child, Conditional, pass::Pass};
 use crate::{
     api::{applier::Applier, apply::Apply},
     formats::membership::{Membership, parent_name},
+    memory::families::Pending,
     model::{Target, owner::Owner, target::is_namespaced},
-    watch::cache::{Cache, kind_name},
 };
 
-/// One pass over the children of one parent: apply those that are wanted, then [prune](Self::prune).
+/// One pass over the children of one parent: apply those that are wanted, then [finish](Self::finish),
+/// which prunes the others.
 ///
-/// Each child gets the parent as its owner, its cached copy, and the set's label. Nothing is adopted
-/// unless you say [`adopt`](Apply::adopt), ignored values are carried over a recreate, and a parent that
-/// is being deleted is only looked at. A child that cannot refer to its parent, being in another
-/// namespace or in none, is known by the label alone: [remove](Self::remove_unowned) it in a finalizer.
+/// Each child gets the set's labels, its cached copy, and the parent as its owner if it can have that.
+/// Nothing is adopted unless you say [`adopt`](Apply::adopt), ignored values are carried over a recreate,
+/// and a parent that is being deleted is only looked at. A pass for a parent that has changed since
+/// writes nothing. A child in another namespace, or in none, cannot refer to a namespaced parent:
+/// [take the set down](Self::take_down) in a finalizer.
 ///
-/// The set must know each kind, even when it no longer has a child of it. With the feature `controller`,
-/// a kind's cache tells it; otherwise name the [`kind`](Self::kind).
+/// Each kind is recorded on the parent, so it is still pruned when a later version of the operator no
+/// longer knows of it. Under `WatchChildren::watch_children`, and for
+/// [`apply_object`](Self::apply_object), that is all it takes. Otherwise name each [`kind`](Self::kind).
 ///
 /// ```
 /// use becalm_apply::{Applier, Conflicts};
@@ -58,23 +54,9 @@ use crate::{
 #[must_use]
 pub struct Children<'a> {
     pub(super) applier: &'a Applier,
-    pub(super) parent: Owner,
-    pub(super) membership: Membership,
-    pub(super) kinds: Vec<Place>,
-    pub(super) only_looks: bool,
+    pub(super) pass: Arc<Pass>,
     pub(super) allows_data_loss: bool,
-    /// Whether a pass has had a newer copy of the parent.
-    pub(super) is_outdated: bool,
-    wanted: Mutex<HashSet<String>>,
-    /// The applies that were begun and have not succeeded.
-    pub(super) unfinished: Arc<AtomicUsize>,
-}
-
-/// Where the children of one kind are looked for.
-pub(super) struct Place {
-    pub(super) resource: ApiResource,
-    pub(super) namespace: Option<String>,
-    pub(super) cache: Option<Arc<Cache>>,
+    pub(super) waits_for_rollout: bool,
 }
 
 impl Applier {
@@ -89,8 +71,8 @@ impl Applier {
     }
 
     /// Releases the memory and the metric series of all children of a parent that has gone. Nothing is
-    /// sent. No finalizer is needed: with caches, a `Controller` yields `ObjectNotFound` for that parent
-    /// when its children are collected.
+    /// sent. Under a `Controller` with `WatchChildren`, that happens by itself within a minute. Without
+    /// one, only the 30,000 parents that were last used are remembered.
     pub fn forget_children<P: Resource<DynamicType = ()>>(
         &self,
         namespace: Option<&str>,
@@ -120,35 +102,19 @@ impl Applier {
 
 impl<'a> Children<'a> {
     fn new(applier: &'a Applier, parent: Owner) -> Self {
-        let membership = Membership::new(&parent, "");
-        let place = |cache: Arc<Cache>| Place {
-            resource: cache.resource.clone(),
-            namespace: cache.namespace.clone(),
-            cache: Some(cache),
-        };
-        let uid = parent.reference.as_ref().map_or("", |reference| &reference.uid);
         Self {
             applier,
-            kinds: applier
-                .caches
-                .of(&kind_name(&parent.target.resource))
-                .into_iter()
-                .map(place)
-                .collect(),
-            only_looks: false,
+            pass: Arc::new(Pass::new(applier, parent)),
             allows_data_loss: false,
-            is_outdated: applier.families.is_outdated(&membership.parent, uid, parent.revision),
-            wanted: Mutex::default(),
-            unfinished: Arc::default(),
-            membership,
-            parent,
+            waits_for_rollout: false,
         }
     }
 
     /// Makes this one of several sets of its parent. Each prunes only its own children. If a child can
     /// move from one to another, apply to all before you prune any.
     pub fn named(mut self, set: &str) -> Self {
-        self.membership = Membership::new(&self.parent, set);
+        let membership = Arc::new(Membership::new(&self.pass.parent, set));
+        Arc::make_mut(&mut self.pass).membership = membership;
         self
     }
 
@@ -166,21 +132,41 @@ impl<'a> Children<'a> {
     /// As [`kind`](Self::kind), for one that is known at run time. With `Scope::Cluster` it is listed
     /// across all namespaces.
     pub fn kind_dynamic(mut self, resource: &ApiResource, scope: Scope) -> Self {
-        let namespace = self.parent.target.namespace.clone().filter(|_| scope == Scope::Namespaced);
-        let sample = Target {
-            resource: resource.clone(),
-            namespace: namespace.clone(),
-            name: String::new(),
-        };
-        if self.place_of(&sample).is_none() {
-            self.kinds.push(Place { resource: resource.clone(), namespace, cache: None });
+        let namespace =
+            self.pass.parent.target.namespace.clone().filter(|_| scope == Scope::Namespaced);
+        let place = Target { resource: resource.clone(), namespace, name: String::new() };
+        if !self.pass.is_named(&place) {
+            Arc::make_mut(&mut self.pass).named.push(place);
         }
+        self
+    }
+
+    /// Gives no child an owner reference, so the collector takes none of them. It is then for a finalizer
+    /// to [take the set down](Self::take_down), whose order even a deletion in the foreground keeps.
+    ///
+    /// ```
+    /// use becalm_apply::{Applier, Children};
+    /// use k8s_openapi::api::core::v1::Namespace;
+    ///
+    /// fn add_on<'a>(applier: &'a Applier, tenant: &Namespace) -> Children<'a> {
+    ///     applier.children(tenant).named("add-on").without_owner_references().prune_after_rollout()
+    /// }
+    /// ```
+    pub fn without_owner_references(mut self) -> Self {
+        Arc::make_mut(&mut self.pass).has_references = false;
+        self
+    }
+
+    /// Holds the prune until each Deployment, StatefulSet and DaemonSet of this pass is rolled out, since
+    /// its old pods may still need a child that is no longer wanted, such as their ConfigMap.
+    pub fn prune_after_rollout(mut self) -> Self {
+        self.waits_for_rollout = true;
         self
     }
 
     /// Makes the whole pass [look only](Apply::look_only), as for a paused parent. It deletes nothing.
     pub fn look_only(mut self) -> Self {
-        self.only_looks = true;
+        Arc::make_mut(&mut self.pass).only_looks = true;
         self
     }
 
@@ -191,7 +177,8 @@ impl<'a> Children<'a> {
         self
     }
 
-    /// Applies one child, once awaited. It takes every option of a plain [`Apply`].
+    /// Applies one child, once awaited. It takes every option of a plain [`Apply`]. To apply an
+    /// object that this pass has applied already is an error.
     pub fn apply<K>(&self, desired: &K) -> Apply<'a, K, Conditional<K>>
     where
         K: Resource<DynamicType = ()> + Serialize + DeserializeOwned + Send + Sync + 'static,
@@ -209,58 +196,52 @@ impl<'a> Children<'a> {
         self.enlist(self.applier.apply_dynamic(desired, resource, scope))
     }
 
-    /// Spares a child that this pass does not apply. Only its name and namespace are read.
+    /// As [`apply`](Self::apply), for a manifest of any kind, which needs no naming. A namespaced object
+    /// that names no namespace goes into the parent's. It needs `get` and `patch` on the parent.
+    ///
+    /// ```
+    /// use becalm_apply::{Children, Summary};
+    /// use kube::api::DynamicObject;
+    ///
+    /// async fn install(children: Children<'_>, bundle: &[DynamicObject]) -> Summary {
+    ///     for manifest in bundle {
+    ///         // The summary has each error.
+    ///         drop(children.apply_object(manifest).await);
+    ///     }
+    ///     children.finish().await
+    /// }
+    /// ```
+    pub fn apply_object(
+        &self,
+        desired: &DynamicObject,
+    ) -> Apply<'a, DynamicObject, Conditional<DynamicObject>> {
+        self.enlist(self.applier.apply_object(desired))
+    }
+
+    /// Spares a child that this pass does not apply. Only its name and namespace are read. If it lacks
+    /// either, the pass prunes nothing, and its [summary](Self::finish) says why.
     pub fn keep<K: Resource<DynamicType = ()> + 'static>(&self, named: &K) {
         let target = Target::of(named.meta(), ApiResource::erase::<K>(&()), is_namespaced::<K>());
-        self.wanted().insert(target.identity().to_string());
+        match target.check() {
+            Ok(()) => self.pass.want(self.applier, &target, Some(Pending::Unapplied)),
+            Err(error) => self.pass.progress().errors.push(error),
+        }
     }
 
     fn enlist<K>(&self, mut apply: Apply<'a, K>) -> Apply<'a, K, Conditional<K>> {
-        let target = &apply.target;
-        self.unfinished.fetch_add(1, Ordering::SeqCst);
-        self.wanted().insert(target.identity().to_string());
-        let place = self.place_of(target);
-        if self.parent.reference.is_none() {
-            apply.desired =
-                Err(target.misuse("its parent has no name or no uid; read that from the server"));
-        } else if place.is_none() && apply.desired.is_ok() {
-            let reason = "its set could not find it again to prune it; give the set a cache, `kind` or `kind_anywhere`";
-            apply.desired = Err(target.misuse(reason));
-        } else if !self.is_read_only() {
-            self.applier.families.add_child(&self.membership.parent, target);
-        }
-        let options = &mut apply.options;
-        let can_refer = self.parent.reference_for(target).is_ok();
-        *if can_refer { &mut options.owner } else { &mut options.parent } =
-            Some(self.parent.clone());
-        (options.membership, options.never_adopts) = (Some(self.membership.clone()), true);
-        let cache = place.and_then(|place| place.cache.clone());
-        options.has_cache = cache.is_some();
+        let unfinished = apply.target.misuse("its apply was dropped, or never awaited");
+        let mut progress = self.pass.progress();
+        progress.children.push(Child::failed(apply.target.clone(), unfinished));
+        apply.options.never_adopts = true;
         let mut apply = apply.conditional();
-        apply.mode.only_looks = self.is_read_only();
-        apply.mode.in_set = Some(InSet { unfinished: self.unfinished.clone(), cache });
+        apply.mode.only_looks = self.pass.is_read_only();
+        apply.mode.in_set = Some((self.pass.clone(), progress.children.len() - 1));
         apply
-    }
-
-    /// A parent that is being deleted gets no more children.
-    pub(super) fn is_read_only(&self) -> bool {
-        self.only_looks || self.parent.is_terminating
-    }
-
-    fn place_of(&self, target: &Target) -> Option<&Place> {
-        self.kinds.iter().find(|place| {
-            (&*place.resource.group, &*place.resource.kind) == (target.group(), target.kind())
-                && (place.namespace.is_none() || place.namespace == target.namespace)
-        })
-    }
-
-    pub(super) fn wanted(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.wanted.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl fmt::Debug for Children<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Children").field("parent", &self.parent.target).finish_non_exhaustive()
+        f.debug_struct("Children").field("parent", &self.pass.parent.target).finish_non_exhaustive()
     }
 }

@@ -90,7 +90,9 @@ impl<'t> Trial<'t> {
             matches!(request, Request::Ask(Question::DryRunReplace(_)))
         };
         match self.without(paths) {
-            Err(_) if self.state.answers.iter().filter(is_trial).count() >= MOST_TRIALS => Ok(None),
+            Err(_) if self.state.answers.0.iter().filter(is_trial).count() >= MOST_TRIALS => {
+                Ok(None)
+            }
             answer => {
                 Ok(answer?
                     .map_or_else(|status| status.is_invalid().then_some(false), |_| Some(true)))

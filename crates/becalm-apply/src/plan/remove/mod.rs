@@ -1,25 +1,39 @@
 //! The checks that every delete passes: a plain one, a prune, a recreate, and that of an earlier run.
 
-pub(crate) mod prune;
+pub(super) mod data;
 
 use kube::api::{DeleteParams, Preconditions, PropagationPolicy};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Call, Done, Question, State, Step, Write, fail, ownership, send, state::Live};
+use super::{Call, Done, State, Step, Write, fail, ownership, replace::orphans, send, state::Live};
 use crate::{
-    formats::membership,
-    kinds::data,
-    model::{Conflicts, Deletion, Error, field_set, owner},
+    formats::{membership, steps},
+    model::{Conflicts, Deletion, Error, Skip, field_set, object::items, owner},
 };
 
 /// The options of a call that is to delete.
+#[derive(Clone)]
 pub(crate) struct Removal {
     pub(crate) propagation: PropagationPolicy,
     pub(crate) allows_data_loss: bool,
-    /// For a prune, the uid of the child that was found to be unwanted.
-    pub(crate) member_uid: Option<String>,
-    /// Whether the delete rests on what the caller's copy of the parent wants.
-    pub(crate) needs_current_parent: bool,
+    pub(crate) subject: Subject,
+}
+
+/// What the object is taken to be. One that is something else by now is not deleted.
+#[derive(Clone)]
+pub(crate) enum Subject {
+    /// An object that this manager has applied.
+    Applied,
+    /// A child that a prune has found.
+    Child {
+        uid: Option<String>,
+        /// Whether it may be in any of the parent's sets, and not only in the call's.
+        is_in_any_set: bool,
+        /// Whether it is wanted, or is the record of the recreate of a child that is.
+        is_wanted: bool,
+    },
+    /// A workload's pod, in this very version.
+    Pod { version: Option<String> },
 }
 
 impl Default for Removal {
@@ -27,36 +41,63 @@ impl Default for Removal {
         Self {
             propagation: PropagationPolicy::Background,
             allows_data_loss: false,
-            member_uid: None,
-            needs_current_parent: false,
+            subject: Subject::Applied,
         }
     }
 }
 
 pub(super) fn decide(call: &Call, state: &State, removal: &Removal) -> Step<Done> {
     let Some(live) = &state.live else { return Ok(Done::Deleted(Deletion::Absent)) };
-    let metadata = live.metadata();
-    if let Some(membership) = &call.options.membership {
-        let is_member =
-            metadata.uid == removal.member_uid && membership.includes(metadata, call.manager());
-        if !is_member || membership::is_kept(metadata) {
-            return fail(not_ours(call, "it has left the set"));
-        }
-    }
-    check_controller(call, live)?;
-    if field_set::applied(metadata, call.manager()).is_none() {
-        return fail(not_ours(call, "managedFields show no apply of ours"));
-    }
+    check_subject(call, live, &removal.subject)?;
     if live.is_terminating() {
         return Ok(Done::Deleted(Deletion::Terminating));
     }
-    if removal.needs_current_parent && !ownership::is_parent_current(call, state)? {
-        return Ok(Done::ParentChanged);
+    let holds_data = || fail(Error::HoldsData { object: call.target.to_string() });
+    if let Subject::Child { is_wanted, .. } = removal.subject {
+        if membership::is_kept(live.metadata()) {
+            return release(call, state, live).and_then(|()| holds_data());
+        }
+        let is_a_record = steps::child_of(live.metadata()).is_some();
+        if (is_wanted && !is_a_record) || orphans::is_under_way(call, state, live, is_wanted)? {
+            return Ok(Done::Skipped { why: Skip::Waiting, object: None });
+        }
     }
-    if !removal.allows_data_loss && loses_data(call, state, live, &removal.propagation)? {
-        return fail(Error::HoldsData { object: call.target.to_string() });
+    if !removal.allows_data_loss && data::is_lost_with(call, state, live, &removal.propagation)? {
+        return release(call, state, live).and_then(|()| holds_data());
     }
     send(request(live, removal.propagation.clone(), Vec::new()))
+}
+
+fn check_subject(call: &Call, live: &Live, subject: &Subject) -> Result<(), Error> {
+    let (metadata, manager) = (live.metadata(), call.manager());
+    let (is_it, reason) = match (subject, &call.options.set) {
+        (Subject::Pod { version }, _) => (metadata.resource_version == *version, "it has changed"),
+        (Subject::Child { uid, is_in_any_set, .. }, Some(set)) => {
+            let is_in_set = *is_in_any_set || set.membership.has_set_label(metadata, manager);
+            let is_child = metadata.uid == *uid && set.membership.is_child(metadata, manager);
+            (is_child && is_in_set, "it has left the set")
+        }
+        _ => {
+            check_controller(call, live)?;
+            (field_set::applied(metadata, manager).is_some(), "managedFields show no apply of ours")
+        }
+    };
+    if is_it { Ok(()) } else { Err(not_ours(call, reason)) }
+}
+
+/// Takes the parent's reference off a child that a set spares, so that the collector spares it too.
+fn release(call: &Call, state: &State, live: &Live) -> Step<()> {
+    let Some(set) = &call.options.set else { return Ok(()) };
+    let metadata = &live.raw["metadata"];
+    let (ours, others): (Vec<&Value>, Vec<&Value>) =
+        items(&metadata["ownerReferences"]).partition(|it| it["uid"] == *set.parent.revision.uid);
+    if !ours.is_empty() {
+        let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "ownerReferences": others}});
+        let released =
+            state.answer(Write::Patch { object: Box::new(call.target.clone()), patch })?;
+        released.map_err(|status| call.target.refusal_error(status))?;
+    }
+    Ok(())
 }
 
 /// The end of a call whose delete has landed.
@@ -99,43 +140,6 @@ pub(super) fn check_may_replace(call: &Call, live: &Live) -> Result<(), Error> {
         ));
     }
     ownership::check_may_create(call)
-}
-
-/// Whether stored data would go with the object, as far as the operator's rights let that be seen.
-pub(super) fn loses_data(
-    call: &Call,
-    state: &State,
-    live: &Live,
-    propagation: &PropagationPolicy,
-) -> Step<bool> {
-    let (target, live) = (&call.target, &live.raw);
-    if data::is_data(target) {
-        return Ok(true);
-    }
-    if *propagation == PropagationPolicy::Orphan {
-        return Ok(false);
-    }
-    if data::takes_claims_along(target, live) {
-        return Ok(true);
-    }
-    let mut lists = Vec::new();
-    for url in data::lists_of_dependants(target, live) {
-        lists.push(if_allowed(call, state, Question::ListMetadata(url))?);
-    }
-    Ok(data::owns_claims(live, &lists))
-}
-
-/// The answer to a question that the operator need not have the right to ask.
-pub(super) fn if_allowed<'s>(
-    call: &Call,
-    state: &'s State,
-    question: Question,
-) -> Step<Option<&'s Value>> {
-    match state.answer(question)? {
-        Ok(found) => Ok(Some(found)),
-        Err(status) if matches!(status.code, 403 | 404) => Ok(None),
-        Err(status) => fail(call.target.refusal_error(status)),
-    }
 }
 
 /// A delete that is bound to the version which passed the checks.

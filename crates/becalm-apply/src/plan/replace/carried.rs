@@ -8,17 +8,15 @@ use kube::core::Status;
 use serde_json::{Value, json};
 
 use crate::{
-    formats::carried as format,
+    formats::{carried as format, steps},
     model::{Error, Target, refusal},
     plan::{Call, Phase, Question, State, Step, Write, fail, state::Live},
 };
 
 pub(super) fn is_wanted(call: &Call) -> bool {
     let options = &call.options;
-    let keeps = options
-        .recreate
-        .as_ref()
-        .is_some_and(|it| it.keeps_ignored || options.membership.is_some());
+    let keeps =
+        options.recreate.as_ref().is_some_and(|it| it.keeps_ignored || options.set.is_some());
     keeps && !options.ignored.is_empty()
 }
 
@@ -61,14 +59,24 @@ pub(super) fn save(call: &Call, state: &State, live: &Live) -> Step<()> {
     {
         return refused(call, status);
     }
-    let mut secret = format::write(&place(call), &snapshot(live));
+    let secret = format::write(&place(call), &snapshot(live));
+    state
+        .answer(saving(call, &place(call), secret)?)?
+        .map_or_else(|it| refused(call, it), |_| Ok(()))
+}
+
+/// The write of a Secret that belongs to the recreate. It has the object's owner, and is a child of the
+/// object's set, so that it goes if the object is no longer wanted.
+pub(super) fn saving(call: &Call, place: &Target, mut secret: Value) -> Result<Write, Error> {
     if let Some(owner) = call.options.owner.as_ref().and_then(|owner| owner.reference.as_ref()) {
         let reference = json!({"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid});
         secret["metadata"]["ownerReferences"] = json!([reference]);
     }
-    state
-        .answer(Write::SaveCarried { place: place(call), secret })?
-        .map_or_else(|it| refused(call, it), |_| Ok(()))
+    if let Some(set) = &call.options.set {
+        set.membership.add_to(&mut secret, place)?;
+        steps::name_child(&mut secret, &call.target);
+    }
+    Ok(Write::SaveSecret { place: Box::new(place.clone()), secret })
 }
 
 /// The old object, if one was saved.

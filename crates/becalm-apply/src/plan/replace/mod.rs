@@ -2,4 +2,5 @@
 
 pub(super) mod carried;
 pub(super) mod growth;
+pub(super) mod orphans;
 pub(super) mod recreate;

@@ -2,10 +2,10 @@
 
 use becalm_eq::FieldPath;
 use k8s_openapi::api::networking::v1::IPAddress;
-use kube::core::Status;
+use kube::{api::PropagationPolicy, core::Status};
 use serde_json::Value;
 
-use super::{carried, growth};
+use super::{carried, growth, orphans};
 use crate::{
     kinds::{data, held},
     model::{Error, Target, object::items, refusal},
@@ -45,7 +45,7 @@ pub(in crate::plan) fn decide<T>(
     remove::check_may_replace(call, live)?;
     if !recreate.allows_data_loss
         && (data::scales_claims_away(&call.target, &live.raw, &replacement(call, live)?)
-            || remove::loses_data(call, state, live, &recreate.propagation)?)
+            || remove::data::is_lost_with(call, state, live, &recreate.propagation)?)
     {
         return fail(Error::WouldLoseData {
             object: call.target.to_string(),
@@ -56,11 +56,18 @@ pub(in crate::plan) fn decide<T>(
     if !is_sure {
         return immutable(fields);
     }
+    let is_orphaning = recreate.propagation == PropagationPolicy::Orphan;
+    if is_orphaning {
+        orphans::check_adoption(call, state, live, &replacement(call, live)?, texts(fields))?;
+    }
     if call.options.grows_claims {
         growth::grow_claims(call, state, live)?;
     }
     if carried::is_wanted(call) {
         carried::save(call, state, live)?;
+    }
+    if is_orphaning {
+        orphans::hand_over(call, state, live)?;
     }
     send(remove::request(live, recreate.propagation.clone(), texts(fields)))
 }
@@ -140,7 +147,9 @@ fn check_cluster_ips(
             Ok(_) => true,
             Err(status) if refusal::is_gone(status) => false,
             // Up to 1.32 only the Services themselves tell.
-            Err(_) => remove::if_allowed(call, state, Question::List("/api/v1/services".into()))?
+            Err(_) => state
+                .answers
+                .if_allowed(Question::List("/api/v1/services".into()), target)?
                 .is_some_and(|list| items(&list["items"]).any(holds_it)),
         };
         if is_taken {

@@ -6,7 +6,8 @@ use super::stamping;
 use crate::{
     memory::Memory,
     plan::{
-        Call, Done, Question, State, Step, Write, fail, fight, nulls, ownership, replace::carried,
+        Call, Done, Question, State, Step, Write, fail, fight, nulls, ownership,
+        replace::{carried, growth},
     },
 };
 
@@ -26,6 +27,7 @@ pub(in crate::plan) fn decide(call: &Call, state: &State, memory: &Memory) -> St
         Some(old) => carried::replacement(call, &old)?,
         None => call.body(None)?,
     };
+    growth::before_create(call, state, &mut body)?;
     stamping::add(call, &mut body, None);
     let create = |mut body: serde_json::Value| {
         body["metadata"]["resourceVersion"] = json!(NO_SUCH_VERSION);

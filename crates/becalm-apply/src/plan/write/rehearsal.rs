@@ -30,7 +30,7 @@ pub(in crate::plan) fn ask<'s>(
     carried::unmark(&mut body);
     body["metadata"]["name"] = json!(name);
     // The first answer stands, though carried values and held ports follow the live object.
-    let earlier = state.answers.iter().find(|(request, _)| name_in(request) == Some(&name));
+    let earlier = state.answers.0.iter().find(|(request, _)| name_in(request) == Some(&name));
     let answer = match earlier {
         Some((_, answer)) => answer.as_ref().map_err(|status| &**status),
         None => {
@@ -61,7 +61,7 @@ pub(in crate::plan) fn fresh(
 
 /// Whether this call has asked already.
 pub(in crate::plan) fn was_asked(call: &Call, state: &State) -> bool {
-    state.answers.iter().any(|(request, _)| is_one(call, request))
+    state.answers.0.iter().any(|(request, _)| is_one(call, request))
 }
 
 /// Whether a request is a rehearsal, whose answer does not depend on the live object.

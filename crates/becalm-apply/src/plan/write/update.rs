@@ -14,7 +14,7 @@ use crate::{
         judge::{self, Need},
         nulls,
         ownership::{self, Relation},
-        replace::carried,
+        replace::{carried, growth},
         request::{Attempt, Recheck},
         state::{Live, QUICK_ATTEMPTS},
     },
@@ -41,6 +41,7 @@ pub(in crate::plan) fn decide(
         ownership::check_may_adopt(call, state, memory)?;
     }
     let mut attempt = Attempt { body: body(call, state, live)?, pinned: Vec::new() };
+    growth::before_update(call, state, live, &mut attempt.body)?;
     let overruled = |recheck| {
         live.done(Ending::judged(judge::agreement(call, &*live.typed, &live.diff), recheck))
     };
@@ -98,7 +99,10 @@ fn body(call: &Call, state: &State, live: &Live) -> Step<Value> {
         let fresh = rehearsal::fresh(call, state, live, 0)?;
         nulls::drop_those_missing_in(fresh.as_ref().unwrap_or(&live.raw), &mut body);
     }
-    for path in nulls::over_objects(call, &*live.typed, &body) {
+    for path in nulls::over_objects(call, &*live.typed, &body)
+        .into_iter()
+        .chain(call.outgrown(&*live.typed))
+    {
         path.set(&mut body, None);
     }
     stamping::add(call, &mut body, live.metadata().uid.as_deref());

@@ -1,0 +1,128 @@
+//! What one watch feeds, and whether that can be believed.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::lock;
+use crate::model::Target;
+
+/// How long a pass waits for the first list, before it asks the server itself.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// If more parents have gone without the watch, all are woken when it runs again.
+const MOST_BYPASSES: usize = 1024;
+
+pub(crate) enum Event {
+    /// What is listed from here on replaces all that was known, once the list has ended.
+    ListBegins,
+    Listed(Value),
+    ListEnds,
+    Changed(Value),
+    Deleted(Value),
+}
+
+pub(crate) trait Feed: Send + Sync + 'static {
+    fn watch(&self) -> &Watch;
+
+    /// The label selector of the watch. Without one, it gets only the objects' metadata.
+    fn selector(&self) -> Option<&'static str>;
+
+    /// Returns the parents that have to look again.
+    fn absorb(&self, event: Event) -> Vec<String>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Health {
+    Starting,
+    /// It has listed, and its watch is open.
+    Running,
+    /// The server has the kind in no version.
+    NotServed,
+    /// The server has the kind only in other versions.
+    OtherVersion,
+    /// It has failed or ended, so what it holds may be out of date for good.
+    Down,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Wake {
+    All,
+    These(Vec<String>),
+}
+
+pub(crate) struct Watch {
+    pub(crate) place: Target,
+    /// Whether it waits for a kind that is not served. Otherwise it ends, until the kind is next used.
+    pub(crate) awaits_kind: AtomicBool,
+    health: watch::Sender<Health>,
+    /// The parents that have asked the server while it was down. It may never hear of what they saw.
+    bypasses: Mutex<BTreeSet<String>>,
+    was_absent: AtomicBool,
+}
+
+impl Watch {
+    pub(crate) fn new(place: Target) -> Self {
+        Self {
+            place,
+            awaits_kind: AtomicBool::new(false),
+            health: watch::Sender::new(Health::Starting),
+            bypasses: Mutex::default(),
+            was_absent: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        *self.health.borrow()
+    }
+
+    /// Its health for a pass of this parent, once it has had the time to start.
+    pub(crate) async fn health_for(&self, parent: &str) -> Health {
+        if self.health() == Health::Starting {
+            let mut changes = self.health.subscribe();
+            let started = changes.wait_for(|health| *health != Health::Starting);
+            if tokio::time::timeout(PATIENCE, started).await.is_err() {
+                self.give_up_starting();
+            }
+        }
+        let mut bypasses = lock(&self.bypasses);
+        let health = self.health();
+        if health == Health::Down && bypasses.len() <= MOST_BYPASSES {
+            bypasses.insert(parent.into());
+        }
+        health
+    }
+
+    /// Lets the passes that wait for the first list go on without it.
+    pub(crate) fn give_up_starting(&self) {
+        self.health.send_if_modified(|health| {
+            let is_starting = *health == Health::Starting;
+            *health = if is_starting { Health::Down } else { *health };
+            is_starting
+        });
+    }
+
+    /// Returns the parents that have to look again for that.
+    pub(crate) fn set_health(&self, health: Health) -> Wake {
+        let mut bypasses = lock(&self.bypasses);
+        self.health.send_replace(health);
+        if matches!(health, Health::NotServed | Health::OtherVersion) {
+            self.was_absent.store(true, Ordering::Relaxed);
+        }
+        if health != Health::Running {
+            return Wake::These(Vec::new());
+        }
+        match std::mem::take(&mut *bypasses) {
+            _ if self.was_absent.swap(false, Ordering::Relaxed) => Wake::All,
+            parents if parents.len() > MOST_BYPASSES => Wake::All,
+            parents => Wake::These(parents.into_iter().collect()),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The watches that run now, and the kinds that controllers have named.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
+
+use tokio::task::AbortHandle;
+
+use super::{
+    cache::Cache,
+    feed::{Feed, Health, Wake},
+    lock,
+    reads::Reads,
+};
+use crate::model::{Target, object::Parse};
+
+/// A running `Controller`, as its watches need it.
+pub(crate) trait Parents: Send + Sync + 'static {
+    fn has(&self, parent: &str) -> bool;
+
+    fn wake(&self, parents: Wake);
+
+    /// Starts the task that keeps this up to date.
+    fn start(self: Arc<Self>, feed: Arc<dyn Feed>) -> AbortHandle;
+}
+
+/// Where a kind is watched from its first use.
+#[derive(Clone)]
+pub(crate) enum Scope {
+    Nowhere,
+    Everywhere,
+    /// In these namespaces, and across the cluster for a kind that has none.
+    Within(Vec<String>),
+}
+
+/// The watches that one call of `WatchChildren` has asked for. They end when this is dropped.
+pub(crate) struct Watches {
+    parent_kind: String,
+    parents: Arc<dyn Parents>,
+    scope: Scope,
+    caches: Vec<(Arc<Cache>, AbortHandle)>,
+    reads: Vec<(Arc<Reads>, AbortHandle)>,
+}
+
+impl Watches {
+    pub(crate) fn new(parent_kind: String, parents: Arc<dyn Parents>, scope: Scope) -> Self {
+        Self { parent_kind, parents, scope, caches: Vec::new(), reads: Vec::new() }
+    }
+
+    pub(crate) fn start_cache(&mut self, cache: Cache) -> Arc<Cache> {
+        let cache = Arc::new(cache);
+        self.caches.push((cache.clone(), self.parents.clone().start(cache.clone())));
+        cache
+    }
+
+    fn place_for(&self, target: &Target) -> Option<Target> {
+        match (&self.scope, &target.namespace) {
+            (Scope::Nowhere, _) => None,
+            (Scope::Everywhere, _) => Some(Target { namespace: None, ..target.place() }),
+            (Scope::Within(namespaces), Some(namespace)) if !namespaces.contains(namespace) => None,
+            (Scope::Within(_), _) => Some(target.place()),
+        }
+    }
+}
+
+impl Drop for Watches {
+    fn drop(&mut self) {
+        let caches = self.caches.iter().map(|(cache, task)| (&cache.watch, task));
+        for (watch, task) in
+            caches.chain(self.reads.iter().map(|(reads, task)| (&reads.watch, task)))
+        {
+            task.abort();
+            watch.set_health(Health::Down);
+        }
+    }
+}
+
+/// What the clones of one applier share. Kinds of parents are known by [`kind_name`].
+#[derive(Default)]
+pub(crate) struct Registry(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// These two outlast their controllers, so that a set then asks the server.
+    named: Vec<(String, Target)>,
+    takes_any_kind: BTreeSet<String>,
+    running: Vec<Watches>,
+}
+
+pub(crate) fn kind_name(target: &Target) -> String {
+    format!("{}/{}", target.group(), target.kind())
+}
+
+impl State {
+    /// Those of a controller that has this parent come first, since only they can wake it.
+    fn for_parent(&mut self, kind: &str, parent: &str) -> Vec<&mut Watches> {
+        let mut all: Vec<_> = self.running.iter_mut().filter(|it| it.parent_kind == kind).collect();
+        all.sort_by_cached_key(|watches| !watches.parents.has(parent));
+        all
+    }
+
+    fn caches(&self, kind: &str) -> impl Iterator<Item = &Arc<Cache>> {
+        let all =
+            self.running.iter().filter(move |it| it.parent_kind == kind).flat_map(|it| &it.caches);
+        all.filter(|(_, task)| !task.is_finished()).map(|(cache, _)| cache)
+    }
+}
+
+impl Registry {
+    /// Notes that the sets of such parents have children in this place, or with `None` in any.
+    pub(crate) fn name(&self, kind: &str, place: Option<&Target>) {
+        let mut state = lock(&self.0);
+        match place.map(|place| (kind.to_owned(), place.clone())) {
+            Some(named) if state.named.contains(&named) => {}
+            Some(named) => state.named.push(named),
+            None => drop(state.takes_any_kind.insert(kind.into())),
+        }
+    }
+
+    /// The places that controllers have named, and whether a set may use others.
+    pub(crate) fn named(&self, kind: &str) -> (Vec<Target>, bool) {
+        let state = lock(&self.0);
+        let places =
+            state.named.iter().filter(|(it, _)| it == kind).map(|(_, place)| place.clone());
+        (places.collect(), state.takes_any_kind.contains(kind))
+    }
+
+    pub(crate) fn add(&self, watches: Watches) {
+        lock(&self.0).running.push(watches);
+    }
+
+    pub(crate) fn remove(&self, parents: &Arc<dyn Parents>) {
+        lock(&self.0).running.retain(|it| !Arc::ptr_eq(&it.parents, parents));
+    }
+
+    pub(crate) fn has_parent(&self, kind: &str, parent: &str) -> bool {
+        lock(&self.0).running.iter().any(|it| it.parent_kind == kind && it.parents.has(parent))
+    }
+
+    /// The places in which a watch runs.
+    pub(crate) fn watched(&self, kind: &str) -> Vec<Target> {
+        let state = lock(&self.0);
+        let watches = state.caches(kind).map(|cache| &cache.watch);
+        watches.filter(|it| it.health() == Health::Running).map(|it| it.place.clone()).collect()
+    }
+
+    /// The cache that covers a target in the target's version. With `parse`, one is started if need be.
+    pub(crate) fn cache(
+        &self,
+        kind: &str,
+        parent: &str,
+        target: &Target,
+        parse: Option<Parse>,
+    ) -> Option<Arc<Cache>> {
+        let mut state = lock(&self.0);
+        if let Some(cache) = state.caches(kind).find(|cache| serves(&cache.watch.place, target)) {
+            return Some(cache.clone());
+        }
+        let parse = parse?;
+        state.for_parent(kind, parent).into_iter().find_map(|watches| {
+            watches.caches.retain(|(_, task)| !task.is_finished());
+            let place = watches.place_for(target)?;
+            Some(watches.start_cache(Cache::new(place, parse)))
+        })
+    }
+
+    /// What keeps the reads of this target, if a controller runs that has the parent.
+    pub(crate) fn reads(&self, kind: &str, parent: &str, target: &Target) -> Option<Arc<Reads>> {
+        let mut state = lock(&self.0);
+        let mut all = state.for_parent(kind, parent);
+        all.retain(|watches| watches.parents.has(parent));
+        let mut known = all.iter().flat_map(|watches| &watches.reads);
+        if let Some((reads, _)) =
+            known.find(|(it, task)| serves(&it.watch.place, target) && !task.is_finished())
+        {
+            return Some(reads.clone());
+        }
+        let place =
+            all.iter().find_map(|it| it.place_for(target)).unwrap_or_else(|| target.place());
+        let (watches, reads) = (all.first_mut()?, Arc::new(Reads::new(place)));
+        reads.watch.awaits_kind.store(true, std::sync::atomic::Ordering::Relaxed);
+        watches.reads.push((reads.clone(), watches.parents.clone().start(reads.clone())));
+        Some(reads)
+    }
+
+    pub(crate) fn forget_readers(&self, parents: &BTreeSet<String>) {
+        let state = lock(&self.0);
+        state.running.iter().flat_map(|it| &it.reads).for_each(|(reads, _)| reads.forget(parents));
+    }
+}
+
+fn serves(place: &Target, target: &Target) -> bool {
+    place.covers(target) && place.resource.version == target.resource.version
+}
