@@ -1,4 +1,4 @@
-//! Checks that programs written against a released commit still build.
+//! Checks that programs written against a released commit still build, and that what it stored is read.
 
 use std::{
     fs,
@@ -29,7 +29,27 @@ pub(crate) fn released_commit(root: &Path) -> Result<Option<String>> {
 }
 
 pub(crate) fn run(root: &Path) -> Result<()> {
-    check(root, &released_commit(root)?.context("Cargo.toml records no released commit")?)
+    check(root, &released_commit(root)?.context("Cargo.toml records no released commit")?)?;
+    check_upgrade(root)
+}
+
+/// Lets the released example-database fill a cluster, and today's take it over. [`check`] has left the
+/// released source in place.
+fn check_upgrade(root: &Path) -> Result<()> {
+    let work = root.join("target/compat");
+    // With the whole workspace's features, most dependencies are built already.
+    let mut build = shell::cargo(
+        &work.join("released"),
+        "build --workspace --all-features --locked --bin example-database",
+    );
+    shell::run(build.env("CARGO_TARGET_DIR", root.join("target")))?;
+    let program = work.join("example-database");
+    fs::copy(root.join("target/debug/example-database"), &program)?;
+    let mut test = shell::cargo(
+        root,
+        "test --workspace --all-features --test server -- --ignored an_upgrade_from",
+    );
+    shell::run(test.env("BECALM_RELEASED_DATABASE", program))
 }
 
 pub(crate) fn check(root: &Path, released: &str) -> Result<()> {

@@ -19,8 +19,10 @@ use tokio::{
 
 use crate::{Cluster, eventually, manifests};
 
-const RBAC: &str = include_str!("../../../crates/example-operator/rbac.yaml");
-const ACCOUNT: &str = "system:serviceaccount:default:example-operator";
+/// The operator's account, its role and their binding.
+pub const RBAC: &str = include_str!("../../../crates/example-operator/rbac.yaml");
+/// The name under which the server knows that account.
+pub const ACCOUNT: &str = "system:serviceaccount:default:example-operator";
 /// Kills its program once its input closes, which also happens if this process is killed.
 const SUPERVISOR: &str = r#""$@" & read -r _; kill -9 $!; wait"#;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use becalm_chaos::{Chaos, Error, Report, Scenario, manifests};
 use becalm_tests::{
-    database,
+    database, operator, setting,
     site::{self, Bug},
 };
 use example_database::Database;
@@ -154,4 +154,44 @@ async fn an_interrupted_growth_of_the_example_database_leaves_no_pod_behind() {
     let report = chaos.as_user(database::ACCOUNT).run(run_database).await.unwrap();
     report.assert_clean();
     assert!(report.runs() > report.not_reached(), "{report}");
+}
+
+/// `BECALM_CHAOS_RUNS` gives a larger sample, or with a large number the whole search.
+fn sample(scenario: Scenario) -> Chaos {
+    let runs = usize::try_from(setting("BECALM_CHAOS_RUNS", 6)).unwrap();
+    Chaos::new(scenario)
+        .budget(runs)
+        .seed(setting("BECALM_SEED", 1))
+        .on_progress(|line| println!("{line}"))
+}
+
+#[tokio::test]
+async fn nothing_is_found_in_the_example_database() {
+    let report =
+        sample(database_scenario()).as_user(database::ACCOUNT).run(run_database).await.unwrap();
+    println!("{report}");
+    report.assert_clean();
+}
+
+#[tokio::test]
+async fn nothing_is_found_in_the_example_operator() {
+    let registry = |image: &str, priority: u32| {
+        let mut registry = operator::object("Registry");
+        registry["spec"] = json!({"namespace": "default", "image": image,
+            "pruneSchedule": "0 3 * * *", "priority": priority, "unavailablePairs": []});
+        [registry]
+    };
+    let program = env!("CARGO_BIN_EXE_run-operator");
+    let scenario = Scenario::new()
+        .install([crate::pipe(program, &["--print-crd"], "").unwrap()])
+        .install(manifests::parse(operator::RBAC).unwrap())
+        .apply("create", registry("registry:3", 1000))
+        .apply("upgrade", registry("registry:4", 2000))
+        .delete("delete", registry("registry:4", 2000));
+    let script = r#"exec "$0" --kubeconfig "$KUBECONFIG" --metrics-addr 127.0.0.1:0"#;
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", script, program]);
+    let report = sample(scenario).as_user(operator::ACCOUNT).run_command(command).await.unwrap();
+    println!("{report}");
+    report.assert_clean();
 }

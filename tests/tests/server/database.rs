@@ -236,3 +236,61 @@ async fn killed_at_any_write_of_a_create_a_prune_or_a_growth_it_converges() {
     }
     panic!("it never stops writing: {kills:?}");
 }
+
+/// What the released example has stored, today's goes on with.
+#[tokio::test]
+#[ignore = "it needs the released program, which `cargo xtask compat` builds"]
+async fn an_upgrade_from_the_released_program_rolls_no_pod_and_runs_no_job() {
+    let (server, program) = (server().await, std::env::var("BECALM_RELEASED_DATABASE").unwrap());
+    let mut rig = Rig::install(&server).await.unwrap();
+    let mut command = tokio::process::Command::new(program);
+    command.arg("--kubeconfig").arg(rig.account.kubeconfig()).stderr(Stdio::null());
+    let mut released = command.kill_on_drop(true).spawn().unwrap();
+    for name in ["kept", "restored"] {
+        rig.create(name, json!({"main": {"replicas": 2}, "spare": {}})).await.unwrap();
+        rig.ready(name).await.unwrap();
+    }
+    released.kill().await.unwrap();
+    let service = rig.cluster.get(&object("Service", "kept-spare")).await.unwrap();
+    assert!(service["metadata"]["labels"]["becalm.rs/set"].as_str().unwrap().starts_with("v1-"));
+
+    // A restore gives the parent a new uid, and leaves the children's managedFields as they were.
+    let mut backup = rig.cluster.get(&object("Database", "restored")).await.unwrap();
+    for kind in ["Secret", "ConfigMap", "Service", "StatefulSet", "PodDisruptionBudget", "Job"] {
+        for child in rig.list(kind, "restored").await.unwrap() {
+            let named = object(kind, child["metadata"]["name"].as_str().unwrap());
+            for metadata in [
+                json!({"ownerReferences": null}),
+                json!({"managedFields": child["metadata"]["managedFields"]}),
+            ] {
+                drop(rig.cluster.patch(&named, &json!({"metadata": metadata}), "restore").await);
+            }
+        }
+    }
+    rig.cluster.delete(&backup).await.unwrap();
+    json_patch::merge(&mut backup, &json!({"metadata": {"uid": null, "resourceVersion": null}}));
+    rig.cluster.create(&backup, "restore").await.unwrap();
+
+    let stored = async |rig: &Rig<'_>| {
+        let pods = [
+            rig.uids("Pod", "kept-main").await.unwrap(),
+            rig.uids("Pod", "restored-main").await.unwrap(),
+        ];
+        let secrets = rig.list("Secret", "").await.unwrap();
+        (pods, secrets.iter().map(|it| it["data"].clone()).collect::<Vec<_>>())
+    };
+    let (before, audit) = (stored(&rig).await, server.audit());
+    drop(rig.cluster.delete(&object("Job", "kept-migrate")).await);
+    for name in ["kept", "restored"] {
+        rig.set(name, json!({"groups": {"spare": null}})).await.unwrap();
+    }
+    rig.restart().await;
+    for name in ["kept", "restored"] {
+        rig.ready(name).await.unwrap();
+        until_silent(&rig, name).await;
+    }
+    assert_eq!(stored(&rig).await, before);
+    assert_eq!(names(&rig, "StatefulSet", "").await, ["kept-main", "restored-main"]);
+    let writes = audit.requests().await.unwrap().user(rig.account.name()).resource("jobs").writes();
+    assert!(writes.iter().all(|write| write.code() != Some(201)), "{writes}");
+}

@@ -16,7 +16,9 @@ pub(super) struct Path(pub(super) Vec<String>);
 pub(super) type Fields = BTreeMap<Path, String>;
 
 /// These annotations tell how an object got to its state, and not what the state is.
-const HISTORY: [&str; 4] = [
+/// Each stands for all that begin so.
+const HISTORY: [&str; 5] = [
+    "becalm.rs/sets-",
     "kubectl.kubernetes.io/last-applied-configuration",
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
@@ -66,7 +68,7 @@ pub(super) fn at_rest(key: &Key, object: &Value, state: &State) -> Fields {
         let owners =
             owners().map(|owner| format!("{}/{}", text(&owner["kind"]), text(&owner["name"])));
         let is_state = |(name, _): &(&String, &Value)| {
-            key.resource != CLAIMS && !HISTORY.contains(&name.as_str())
+            key.resource != CLAIMS && !HISTORY.iter().any(|start| name.starts_with(start))
         };
         let annotations: BTreeMap<&String, &Value> =
             members(&metadata["annotations"]).filter(is_state).collect();

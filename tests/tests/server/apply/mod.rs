@@ -1,6 +1,7 @@
 //! becalm-apply.
 
 mod admitted;
+mod bundles;
 mod caching;
 mod converging;
 mod deleting;
@@ -8,6 +9,7 @@ mod errors;
 mod fighting;
 mod gates;
 mod getting_there;
+mod growing;
 mod learning;
 mod leftovers;
 mod life;
@@ -16,15 +18,17 @@ mod migrating;
 mod modes;
 mod observing;
 mod owning;
+mod parents;
 mod previewing;
 mod quiet;
 mod recreating;
+mod running_once;
 mod scene;
 mod sets;
 mod sharing;
 mod soak;
-mod soak_of_sets;
 mod stamping;
+mod watching;
 
 use std::sync::{Arc, Mutex};
 

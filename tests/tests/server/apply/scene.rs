@@ -40,7 +40,7 @@ impl Scene {
         Self::of(Stage::new().await)
     }
 
-    fn of(stage: Stage<'static>) -> Self {
+    pub(super) fn of(stage: Stage<'static>) -> Self {
         let cluster = becalm_tests::Cluster::new(stage.server.client());
         Self {
             lab: Lab { server: stage.server, cluster, namespace: stage.namespace.clone() },

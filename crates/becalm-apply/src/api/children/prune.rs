@@ -64,6 +64,13 @@ impl Children<'_> {
         if pruned.skipped.is_some() {
             return pruned;
         }
+        // A child that stays in a kind which is no longer used is not to cost a list in each pass.
+        let is_going = |it: &Target| pruned.deleted.contains(it) || pruned.waiting_for.contains(it);
+        for member in survey.members.iter().filter(|_| !survey.is_watched) {
+            if !is_going(&member.target) && steps::child_of(member.object.metadata()).is_none() {
+                self.believed_cache(&member.target.place(), true).await;
+            }
+        }
         let is_idle = |place: &&Target| {
             survey.empty.contains(place)
                 && !in_use.iter().any(|it| place.covers(it) || it.covers(place))

@@ -82,9 +82,6 @@ impl Children<'_> {
                     let members = self.members(&resource, objects.collect());
                     if members.is_empty() {
                         survey.empty.push((*place).clone());
-                    } else if uses_caches && place.name().is_empty() {
-                        // A child that stays here, such as a spared one, is not to cost a list in each pass.
-                        self.believed_cache(&Target { resource, ..(*place).clone() }, true).await;
                     }
                     survey.members.extend(members);
                 }

@@ -1,12 +1,13 @@
 //! Removes a parent's children, for its finalizer.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::batch::v1::Job;
+use kube::core::ApiResource;
 
 use super::{Children, Pruned, survey::distinct};
 use crate::{
-    model::{Error, Skip},
+    model::{Error, Skip, Target},
     plan::set::prune::{Sweep, Wants},
 };
 
@@ -44,7 +45,9 @@ impl Children<'_> {
     /// If it fails, nothing is deleted, the error is [`Error::CleanUpFailed`], and it is run again after a
     /// minute. If its namespace is being deleted it cannot run, and is left out with a warning.
     pub async fn take_down_after(self, clean_up: &Job) -> Pruned {
-        let set = self.kind::<Job>().without_owner_references();
+        let job = Target::of(&clean_up.metadata, ApiResource::erase::<Job>(&()), true);
+        let mut set = self.without_owner_references();
+        Arc::make_mut(&mut set.pass).named.push(job.place());
         let parent = &set.pass.parent;
         // A parent that stays may be taken down again, for a later generation.
         let generation = parent.revision.generation.filter(|_| !parent.is_terminating);
@@ -54,7 +57,6 @@ impl Children<'_> {
         let mut apply =
             set.apply(clean_up).once(&value, has_succeeded).repeat_failed_after(BETWEEN_CLEAN_UPS);
         apply.mode.only_looks = set.pass.only_looks;
-        let job = apply.target.clone();
         let pruned = match apply.await {
             Ok(run) if matches!(run.skipped(), Some(Skip::RanAlready | Skip::OnlyLooked)) => {
                 return set.take_down().await;
