@@ -8,6 +8,7 @@ use crate::{
     ConditionLike, Entry, Error, Folded, Readiness, Report, Rule, Source,
     fold::{self, Named},
     get,
+    keeping::Keeping,
     source::Reading,
     text::{self, MAX_MESSAGE, MAX_REASON},
 };
@@ -46,9 +47,9 @@ pub struct Conditions<'l, C = Condition> {
     long_messages: BTreeMap<String, (Report, Timestamp)>,
     /// Whether the status's own `observedGeneration` has changed.
     pub(crate) has_new_stamp: bool,
-    /// How much longer stored messages are kept, and whether one was.
-    pub(crate) keeps_messages: Duration,
-    has_kept_a_message: bool,
+    pub(crate) keeps_messages: Keeping,
+    /// When the first of the messages that were held back may be written.
+    recheck_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,8 +74,8 @@ impl<'l, C: ConditionLike> Conditions<'l, C> {
             order: Order::Unknown,
             long_messages: BTreeMap::new(),
             has_new_stamp: false,
-            keeps_messages: Duration::ZERO,
-            has_kept_a_message: false,
+            keeps_messages: Keeping::default(),
+            recheck_after: None,
         }
     }
 
@@ -86,7 +87,7 @@ impl<'l, C: ConditionLike> Conditions<'l, C> {
 
     /// When a message that was [held back](crate::Pass::keep_messages) may be written, if one was.
     pub fn recheck_after(&self) -> Option<Duration> {
-        self.has_kept_a_message.then_some(self.keeps_messages)
+        self.recheck_after
     }
 
     /// The condition of this type, as it stands now.
@@ -246,15 +247,17 @@ impl<'l, C: ConditionLike> Conditions<'l, C> {
         let stored = self.places.get(&type_).and_then(|place| self.stored.get(*place));
         let unmoved = stored.filter(|stored| stored.status() == status);
         let mut message = text::cut(&message, self.room());
+        let time_left = self.keeps_messages.time_left(&type_);
         let is_kept = |stored: &&C| {
-            !self.keeps_messages.is_zero()
+            !time_left.is_zero()
                 && (stored.reason(), stored.observed_generation().or(self.generation))
                     == (&*reason, self.generation)
                 && stored.message().len() <= self.room()
         };
         if let Some(kept) = unmoved.filter(is_kept).map(C::message).filter(|kept| *kept != message)
         {
-            (message, self.has_kept_a_message) = (kept.into(), true);
+            message = kept.into();
+            self.recheck_after = Some(self.recheck_after.map_or(time_left, |it| it.min(time_left)));
         }
         // The server stores whole seconds, so anything finer would differ from its own round trip.
         let whole = Timestamp::from_second(since.as_second()).unwrap_or(since);

@@ -1,4 +1,4 @@
-/// A condition that the server would refuse.
+/// A condition that the server would refuse, or a CRD that cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -23,5 +23,12 @@ pub enum Error {
         type_: String,
         /// The reason as given, cut if it is far too long.
         reason: String,
+    },
+    /// What was given to [`Judge::crd`](crate::Judge::crd) is no CustomResourceDefinition.
+    #[error("the CRD {name:?} lacks spec.group, spec.names.kind or spec.versions")]
+    #[non_exhaustive]
+    InvalidCrd {
+        /// Its name, if it has one.
+        name: String,
     },
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp};
 
-use crate::{ConditionLike, Conditions};
+use crate::{ConditionLike, Conditions, keeping::Keeping};
 
 /// One run of a reconciler. Make it from the object that the reconciler was given, before the work, and
 /// write the status through it.
@@ -57,11 +57,12 @@ impl Pass {
         }
     }
 
-    /// Keeps a condition's stored message, if nothing else about it changes, until this long after the
-    /// status was last written. A message with a request id or a time in it would otherwise be written on
+    /// Keeps a condition's stored message, if nothing else about it changes, until this long after its
+    /// writer last wrote. A message with a request id or a time in it would otherwise be written on
     /// every pass, and each write starts the next pass. Requeue after [`Conditions::recheck_after`].
     ///
-    /// The time of that write comes from managedFields. Without them, the message is kept for good.
+    /// The time of that write comes from managedFields. Without them, the message is kept for good. If
+    /// the list is not keyed by type, they cannot tell your write of it from another manager's.
     pub fn keep_messages(mut self, time: Duration) -> Self {
         self.keeps_messages = time;
         self
@@ -91,21 +92,7 @@ impl Pass {
             observed_generation.map(|stamp| std::mem::replace(stamp, self.generation));
         let mut conditions = Conditions::new(list, self.generation, self.now);
         conditions.has_new_stamp = was_stamped.is_some_and(|old| old != self.generation);
-        conditions.keeps_messages = self.time_left(latest);
+        conditions.keeps_messages = Keeping::new(self.keeps_messages, latest, self.now);
         Some(conditions)
-    }
-
-    fn time_left(&self, latest: &ObjectMeta) -> Duration {
-        let entries = latest.managed_fields.iter().flatten().filter(|entry| {
-            entry
-                .fields_v1
-                .as_ref()
-                .is_some_and(|fields| fields.0["f:status"]["f:conditions"].is_object())
-        });
-        let written =
-            entries.filter_map(|entry| entry.time.as_ref()).map(|time| time.0.as_second()).max();
-        // The server cuts its time to the second, so the write may be up to one second younger.
-        let age = written.map_or(0, |written| self.now.as_second() - written - 1);
-        self.keeps_messages.saturating_sub(Duration::from_secs(age.max(0).unsigned_abs()))
     }
 }

@@ -1,51 +1,44 @@
 //! Reads Available, Progressing and Degraded off the built-in workloads.
-//!
-//! `Option::from(&field)` reads a field whether or not this Kubernetes version makes it optional.
 
-use k8s_openapi::{
-    api::{
-        apps::v1::{
-            DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, StatefulSet, StatefulSetSpec,
-        },
-        batch::v1::{Job, JobSpec},
-    },
-    apimachinery::pkg::{apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
+use k8s_openapi::api::{
+    apps::v1::{DaemonSet, Deployment, StatefulSet},
+    batch::v1::Job,
 };
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::{Source, Status, source::Reading, text::AS_EXPECTED};
+use crate::{
+    Source, Status,
+    rollout::{self, Pods, Stage, count},
+    source::Reading,
+    text::AS_EXPECTED,
+};
 
 const AVAILABLE: &str = "Available";
 const PROGRESSING: &str = "Progressing";
 const DEGRADED: &str = "Degraded";
 
-/// The workloads' condition structs are alike, but share no trait.
-macro_rules! reading {
-    ($status:expr, $type_:expr) => {
-        $status.conditions.iter().flatten().find(|found| text(&found.type_) == $type_).map(
-            |found| Reading {
-                type_: $type_.into(),
-                status: Status::read(text(&found.status)),
-                reason: found.reason.clone().unwrap_or_default(),
-                message: found.message.clone().unwrap_or_default(),
-                since: found.last_transition_time.as_ref().map(|time| time.0),
-                has_generation: true,
-            },
-        )
-    };
+fn json_of(workload: &impl Serialize) -> Value {
+    serde_json::to_value(workload).unwrap_or_default()
 }
 
-/// A condition's type and status are optional in newer versions of k8s-openapi.
-fn text<'a>(field: impl Into<Option<&'a String>>) -> &'a str {
-    field.into().map_or("", String::as_str)
+/// One of the workload's own conditions.
+fn reading(condition: &Value) -> Reading {
+    let text = |name: &str| condition[name].as_str().unwrap_or_default();
+    let reading = Reading::new(
+        text("type"),
+        Status::read(text("status")),
+        text("reason"),
+        text("message").into(),
+    );
+    Reading { since: text("lastTransitionTime").parse().ok(), ..reading }
 }
 
-fn holds(reading: &Reading) -> bool {
-    reading.status == Status::True
-}
-
-fn degraded(failure: Option<Reading>) -> Reading {
+fn degraded(failure: Option<&Value>) -> Reading {
     match failure {
-        Some(failure) => Reading { type_: DEGRADED.into(), status: Status::True, ..failure },
+        Some(failure) => {
+            Reading { type_: DEGRADED.into(), status: Status::True, ..reading(failure) }
+        }
         None => Reading::new(DEGRADED, Status::False, AS_EXPECTED, String::new()),
     }
 }
@@ -57,51 +50,40 @@ enum Rounding {
     Down,
 }
 
-struct Pods {
-    wanted: i32,
-    existing: i32,
-    available: i32,
-    /// How many the rollout has yet to replace.
-    outdated: i32,
+fn available(pods: &Pods, max_unavailable: &Value, rounding: Rounding) -> Reading {
+    let wanted = pods.wanted;
+    let percent =
+        max_unavailable.as_str().map(|it| it.trim_end_matches('%').parse::<u8>().unwrap_or(0));
+    let spare = match (percent.map(i64::from), rounding) {
+        (Some(percent), Rounding::Up) => (wanted * percent + 99) / 100,
+        (Some(percent), Rounding::Down) => (wanted * percent / 100).max(1),
+        (None, _) => max_unavailable.as_i64().unwrap_or(1),
+    };
+    let is_enough = pods.available >= (wanted - spare).max(wanted.min(1));
+    let reason = if is_enough { AS_EXPECTED } else { "TooFewPods" };
+    let message = format!("{} of {wanted} pods are available", pods.available);
+    Reading::new(AVAILABLE, is_enough.into(), reason, message)
 }
 
-impl Pods {
-    fn available(&self, max_unavailable: Option<&IntOrString>, rounding: Rounding) -> Reading {
-        let wanted = i64::from(self.wanted);
-        let spare = match max_unavailable {
-            Some(IntOrString::Int(count)) => i64::from(*count),
-            Some(IntOrString::String(percent)) => {
-                let percent = percent.trim_end_matches('%').parse::<u8>().unwrap_or(0);
-                match rounding {
-                    Rounding::Up => (wanted * i64::from(percent) + 99) / 100,
-                    Rounding::Down => (wanted * i64::from(percent) / 100).max(1),
-                }
-            }
-            None => 1,
-        };
-        let is_enough = i64::from(self.available) >= (wanted - spare).max(wanted.min(1));
-        let reason = if is_enough { AS_EXPECTED } else { "TooFewPods" };
-        let message = format!("{} of {wanted} pods are available", self.available);
-        Reading::new(AVAILABLE, is_enough.into(), reason, message)
-    }
-
-    fn progressing(&self) -> Reading {
-        let Self { wanted, existing, available, outdated } = *self;
-        let (reason, message) = if outdated > 0 {
-            ("RollingOut", format!("{outdated} of {wanted} pods are not yet updated"))
-        } else if existing > wanted {
-            ("RemovingPods", format!("there are {existing} pods for {wanted}"))
-        } else if available < wanted {
+fn progressing(pods: &Pods) -> Reading {
+    // Under `OnDelete` the controller has nothing to do for an old pod.
+    let pods = Pods { due: if pods.is_on_delete { 0 } else { pods.due }, ..*pods };
+    let Pods { wanted, existing, due, updated, available, .. } = pods;
+    let (reason, message) = match pods.stage() {
+        Stage::RollingOut => {
+            ("RollingOut", format!("{} of {wanted} pods are not yet updated", due - updated))
+        }
+        Stage::RemovingPods => ("RemovingPods", format!("there are {existing} pods for {wanted}")),
+        Stage::WaitingForPods => {
             ("WaitingForPods", format!("{available} of {wanted} pods are available"))
-        } else {
-            (AS_EXPECTED, String::new())
-        };
-        Reading::new(PROGRESSING, (reason != AS_EXPECTED).into(), reason, message)
-    }
+        }
+        Stage::Done => (AS_EXPECTED, String::new()),
+    };
+    Reading::new(PROGRESSING, (reason != AS_EXPECTED).into(), reason, message)
 }
 
-fn source(metadata: &ObjectMeta, observed: Option<i64>, mut readings: [Reading; 3]) -> Source {
-    let (observed, generation) = (observed.unwrap_or(0), metadata.generation.unwrap_or(0));
+fn source(object: &Value, observed: &Value, mut readings: [Reading; 3]) -> Source {
+    let (observed, generation) = (count(observed), count(&object["metadata"]["generation"]));
     if observed < generation {
         let message = format!("generation {generation} has not been seen yet");
         readings = [
@@ -110,100 +92,76 @@ fn source(metadata: &ObjectMeta, observed: Option<i64>, mut readings: [Reading; 
             Reading::stale(DEGRADED, observed, generation),
         ];
     }
-    if metadata.deletion_timestamp.is_some() {
+    if !object["metadata"]["deletionTimestamp"].is_null() {
         readings[0] = Reading::new(AVAILABLE, Status::False, "Terminating", "being deleted".into());
     }
     Source::of(readings.into())
 }
 
+/// A StatefulSet or a DaemonSet, which report no failures.
+fn by_counts(object: &Value, pods: &Pods, rounding: Rounding) -> Source {
+    let available = available(
+        pods,
+        &object["spec"]["updateStrategy"]["rollingUpdate"]["maxUnavailable"],
+        rounding,
+    );
+    source(
+        object,
+        &object["status"]["observedGeneration"],
+        [available, progressing(pods), degraded(None)],
+    )
+}
+
 impl From<&Deployment> for Source {
     fn from(deployment: &Deployment) -> Self {
-        let spec = Option::<&DeploymentSpec>::from(&deployment.spec);
-        let status = deployment.status.clone().unwrap_or_default();
-        let wanted = spec.and_then(|spec| spec.replicas).unwrap_or(1);
-        let pods = Pods {
-            wanted,
-            existing: status.replicas.unwrap_or(0),
-            available: status.available_replicas.unwrap_or(0),
-            outdated: wanted.saturating_sub(status.updated_replicas.unwrap_or(0)),
+        let object = &json_of(deployment);
+        let Some(pods) = Pods::of_replicas(object) else { return Self::of(Vec::new()) };
+        let overdue = rollout::missed_deadline(object);
+        let progressing = match overdue {
+            Some(overdue) => Reading { status: Status::False, ..reading(overdue) },
+            None if object["spec"]["paused"] == true => {
+                Reading::new(PROGRESSING, Status::False, "Paused", String::new())
+            }
+            None => progressing(&pods),
         };
-        let overdue =
-            reading!(status, PROGRESSING).filter(|own| own.reason == "ProgressDeadlineExceeded");
-        let progressing = match (&overdue, spec.and_then(|spec| spec.paused)) {
-            (Some(overdue), _) => Reading { status: Status::False, ..overdue.clone() },
-            (_, Some(true)) => Reading::new(PROGRESSING, Status::False, "Paused", String::new()),
-            _ => pods.progressing(),
+        let available = match rollout::condition(object, AVAILABLE) {
+            Value::Null => available(&pods, &json!(0), Rounding::Down),
+            own => reading(own),
         };
-        let available = reading!(status, AVAILABLE)
-            .unwrap_or_else(|| pods.available(Some(&IntOrString::Int(0)), Rounding::Down));
-        let failure = reading!(status, "ReplicaFailure").filter(holds).or(overdue);
-        let readings = [available, progressing, degraded(failure)];
-        source(&deployment.metadata, status.observed_generation, readings)
+        let failure = rollout::holding(object, "ReplicaFailure").or(overdue);
+        source(
+            object,
+            &object["status"]["observedGeneration"],
+            [available, progressing, degraded(failure)],
+        )
     }
 }
 
 impl From<&StatefulSet> for Source {
     fn from(set: &StatefulSet) -> Self {
-        let spec = Option::<&StatefulSetSpec>::from(&set.spec);
-        let status = set.status.clone().unwrap_or_default();
-        let strategy = spec.and_then(|spec| spec.update_strategy.clone()).unwrap_or_default();
-        let rolling = strategy.rolling_update.unwrap_or_default();
-        let wanted = spec.and_then(|spec| spec.replicas).unwrap_or(1);
-        let due = match strategy.type_.as_deref() {
-            Some("OnDelete") => 0,
-            _ => wanted.saturating_sub(rolling.partition.unwrap_or(0)),
-        };
-        let pods = Pods {
-            wanted,
-            existing: Option::from(status.replicas).unwrap_or(0),
-            available: status.available_replicas.unwrap_or(0),
-            outdated: due.saturating_sub(status.updated_replicas.unwrap_or(0)),
-        };
-        let available = pods.available(rolling.max_unavailable.as_ref(), Rounding::Down);
-        source(
-            &set.metadata,
-            status.observed_generation,
-            [available, pods.progressing(), degraded(None)],
-        )
+        let object = json_of(set);
+        Pods::of_replicas(&object)
+            .map_or(Self::of(Vec::new()), |pods| by_counts(&object, &pods, Rounding::Down))
     }
 }
 
 impl From<&DaemonSet> for Source {
     fn from(set: &DaemonSet) -> Self {
-        let spec = Option::<&DaemonSetSpec>::from(&set.spec);
-        let status = set.status.clone().unwrap_or_default();
-        let strategy = spec.and_then(|spec| spec.update_strategy.clone()).unwrap_or_default();
-        let wanted: i32 = Option::from(status.desired_number_scheduled).unwrap_or(0);
-        let due = if strategy.type_.as_deref() == Some("OnDelete") { 0 } else { wanted };
-        let pods = Pods {
-            wanted,
-            existing: Option::from(status.current_number_scheduled).unwrap_or(0),
-            available: status.number_available.unwrap_or(0),
-            outdated: due.saturating_sub(status.updated_number_scheduled.unwrap_or(0)),
-        };
-        let available = pods.available(
-            strategy.rolling_update.unwrap_or_default().max_unavailable.as_ref(),
-            Rounding::Up,
-        );
-        source(
-            &set.metadata,
-            status.observed_generation,
-            [available, pods.progressing(), degraded(None)],
-        )
+        let object = json_of(set);
+        by_counts(&object, &Pods::of_daemon_set(&object), Rounding::Up)
     }
 }
 
 impl From<&Job> for Source {
     fn from(job: &Job) -> Self {
-        let status = job.status.clone().unwrap_or_default();
-        let failure = reading!(status, "Failed").filter(holds);
-        let failure = failure.or(reading!(status, "FailureTarget").filter(holds));
-        let is_complete = reading!(status, "Complete").filter(holds).is_some();
-        let phase = match Option::<&JobSpec>::from(&job.spec).and_then(|spec| spec.suspend) {
-            _ if is_complete => "Complete",
-            _ if failure.is_some() => "Failed",
-            Some(true) => "Suspended",
-            _ => "Running",
+        let object = &json_of(job);
+        let (failure, is_complete) =
+            (rollout::failure_of_job(object), rollout::holding(object, "Complete").is_some());
+        let phase = match () {
+            () if is_complete => "Complete",
+            () if failure.is_some() => "Failed",
+            () if object["spec"]["suspend"] == true => "Suspended",
+            () => "Running",
         };
         let readings = [
             Reading::new(AVAILABLE, is_complete.into(), phase, String::new()),
@@ -211,6 +169,6 @@ impl From<&Job> for Source {
             degraded(failure),
         ];
         // A Job's status names no generation.
-        source(&job.metadata, job.metadata.generation, readings)
+        source(object, &object["metadata"]["generation"], readings)
     }
 }

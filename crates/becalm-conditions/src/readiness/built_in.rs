@@ -7,9 +7,10 @@ use super::{
     json::{Condition, count, items, number, text_of},
     pods, progressing, ready, storage, suspended, unknown, unseen, workloads,
 };
+use crate::rollout;
 
 /// Whether the kind works as soon as it is stored.
-pub(super) fn has_nothing_to_wait_for(group: &str, kind: &str) -> bool {
+fn has_nothing_to_wait_for(group: &str, kind: &str) -> bool {
     match group.strip_suffix(".k8s.io").unwrap_or(group) {
         "" => matches!(
             kind,
@@ -36,6 +37,14 @@ pub(super) fn has_nothing_to_wait_for(group: &str, kind: &str) -> bool {
         | "scheduling" => group.ends_with(".k8s.io"),
         _ => false,
     }
+}
+
+/// Whether a status that names an older generation is about this one all the same. The controller of a
+/// disruption budget does not move the generation on when it fails.
+pub(super) fn reports_without_a_generation(group: &str, kind: &str, object: &Value) -> bool {
+    has_nothing_to_wait_for(group, kind)
+        || ((group, kind) == ("policy", "PodDisruptionBudget")
+            && Condition::of(object, "DisruptionAllowed").reason() == "SyncFailed")
 }
 
 pub(super) fn judge(group: &str, kind: &str, object: &Value) -> Option<Readiness> {
@@ -76,6 +85,13 @@ pub(super) fn judge(group: &str, kind: &str, object: &Value) -> Option<Readiness
                 .find(|it| it.is(true));
             let issued = || once(status["certificate"].is_string(), "Issued", "issued");
             refusal.map_or_else(issued, |refusal| refusal.says(State::Failed, "it was refused"))
+        }
+        ("certificates.k8s.io", "PodCertificateRequest") => {
+            let refusal = ["Denied", "Failed"].iter().find_map(|it| rollout::holding(object, it));
+            refusal.map_or_else(
+                || by_condition(object, "Issued"),
+                |it| Condition(it).says(State::Failed, "it was refused"),
+            )
         }
         ("resource.k8s.io", "ResourceClaim") => {
             once(status["allocation"].is_object(), "Allocated", "allocated")

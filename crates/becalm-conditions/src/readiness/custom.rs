@@ -1,17 +1,15 @@
-//! Custom resources, by the conventions that are in use. No rule here knows any one vendor's kind.
+//! Custom resources that follow no published convention, by the words in their status. No rule here knows
+//! any one vendor's kind.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{
     Readiness, State,
-    json::{Condition, items, lags, number},
-    progressing, ready, suspended, unknown, unseen,
+    json::{Condition, items, lags, number, text_of},
+    kinds::Hints,
+    parts, progressing, ready, suspended, unknown, unseen,
     words::{self, Sense},
 };
-
-use crate::Status;
-
-const PHASE_FIELDS: [&str; 4] = ["phase", "state", "status", "health"];
 
 /// What one part of a status says. Of several, the first in this order decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,27 +29,31 @@ enum Rank {
 
 type Sign = (Rank, Readiness);
 
-pub(super) fn judge(object: &Value) -> Readiness {
+pub(super) fn judge(object: &Value, hints: &Hints) -> Readiness {
     let status = &object["status"];
-    let Some(members) = status.as_object().filter(|members| !members.is_empty()) else {
+    if status.as_object().is_none_or(|members| members.is_empty()) && !status.is_string() {
         return unknown("NoStatus", "it has no status yet, or its kind never has one");
-    };
-    // A route or a policy has conditions for each of its parents.
-    let nested = members.values().flat_map(items).flat_map(|entry| items(&entry["conditions"]));
-    let conditions: Vec<Condition<'_>> =
-        items(&status["conditions"]).chain(nested).map(Condition).collect();
-    let of_conditions = conditions.iter().filter_map(|condition| of_condition(object, *condition));
-    let of_phases =
-        PHASE_FIELDS.iter().filter_map(|field| of_phase(field, status[field].as_str()?));
+    }
+    let conditions = conditions(object);
+    let of_conditions = conditions.iter().filter_map(|it| of_condition(object, *it, hints));
+    let unanswered = hints.conditions.iter().filter(|type_| {
+        is_a_goal(type_, hints) && !conditions.iter().any(|it| it.type_() == *type_)
+    });
+    let unanswered = unanswered.map(|it| {
+        (Rank::Unmet, progressing("NotYetReported", format!("it has no condition {it} yet")))
+    });
     let signs = of_conditions
-        .chain(of_phases)
-        .chain(of_parts(members))
+        .chain(unanswered)
+        .chain(of_phases(object, hints))
+        .chain(parts::unfinished(status).map(|it| (Rank::Unmet, it)))
         .chain(of_flags(object))
         .chain(of_counts(object));
     match signs.min_by_key(|(rank, _)| *rank) {
         // With steps alone, a condition that is not understood may be the one that matters.
         Some((Rank::Step, _))
-            if conditions.iter().any(|it| !it.is(true) && meaning(it.type_()).is_none()) =>
+            if conditions
+                .iter()
+                .any(|it| !it.is(true) && words::meaning_of_type(it.type_()).is_none()) =>
         {
             unknown(
                 "NoClearSign",
@@ -63,51 +65,67 @@ pub(super) fn judge(object: &Value) -> Readiness {
     }
 }
 
-/// What a condition's type says when it is true, and whether it says it of the whole object.
-fn meaning(type_: &str) -> Option<(Sense, bool)> {
-    let words = words::split(type_.rsplit('/').next()?);
-    // The last word says what is the case, as in `NodesReady`, or else the first, as in `InvalidSpec`.
-    let first = || words::sense(words.first()?).filter(|sense| *sense == Sense::Trouble);
-    let sense = match (words::sense(words.last()?).or_else(first)?, words::is_negated(&words)) {
-        (sense, false) => sense,
-        (Sense::Goal | Sense::Step, true) => Sense::Work,
-        (_, true) => Sense::Step,
-    };
-    Some((sense, words.len() == 1))
+/// The conditions that have a vote.
+fn conditions(object: &Value) -> Vec<Condition<'_>> {
+    let status = &object["status"];
+    // Some have conditions for each of their users, or keep their own one level down.
+    let members = status.as_object().into_iter().flatten();
+    let members =
+        members.filter(|(name, _)| !parts::is_about_the_past(name) && *name != "deprecated");
+    let nested =
+        members.flat_map(|(_, it)| items(it).chain([it])).flat_map(|it| items(&it["conditions"]));
+    let by_name = status["conditions"].as_object().into_iter().flat_map(|it| it.values());
+    let mut all: Vec<_> =
+        items(&status["conditions"]).chain(by_name).chain(nested).map(Condition).collect();
+
+    let ready = Condition::of(object, "Ready");
+    if ready.is(true) {
+        all.retain(|it| it.type_() == "Ready" || !it.is_advisory());
+    }
+    // A step that was done for an earlier generation need not be done again for this one.
+    if ready.is(true) && number(&ready.0["observedGeneration"]).is_some() && !lags(object, ready.0)
+    {
+        let is_a_step = |it: &Condition<'_>| {
+            matches!(words::meaning_of_type(it.type_()), Some((Sense::Goal | Sense::Step, _)))
+        };
+        all.retain(|it| !lags(object, it.0) || (is_a_step(it) && !it.is(true)));
+    }
+    all
 }
 
-fn of_condition(object: &Value, condition: Condition<'_>) -> Option<Sign> {
-    let (sense, is_of_the_whole) = meaning(condition.type_())?;
-    let status = Status::from(condition.is(true));
-    let status = if condition.is(true) || condition.is(false) { status } else { Status::Unknown };
-    let spelled = format!("its condition {} is {status}", condition.type_());
-    let sign = |rank, state| Some((rank, condition.says(state, &spelled)));
+/// A condition that the CRD shows in a column is a goal, unless its words say otherwise.
+fn meaning(type_: &str, hints: &Hints) -> Option<(Sense, bool)> {
+    let is_the_only_column = hints.conditions == [type_];
+    words::meaning_of_type(type_).or(is_the_only_column.then_some((Sense::Goal, true)))
+}
+
+fn is_a_goal(type_: &str, hints: &Hints) -> bool {
+    matches!(meaning(type_, hints), Some((Sense::Goal | Sense::Step, _)))
+}
+
+fn of_condition(object: &Value, condition: Condition<'_>, hints: &Hints) -> Option<Sign> {
+    let (sense, is_of_the_whole) = meaning(condition.type_(), hints)?;
+    let sign = |rank, state| Some((rank, condition.tells(state)));
     let is_goal = matches!(sense, Sense::Goal | Sense::Step);
     if lags(object, condition.0) && (is_goal || condition.is(true)) {
         return Some((Rank::Stale, unseen(object)));
     }
+    let has_reason = |sense| words::mentions(condition.reason(), sense);
     match sense {
+        // What has ended may have ended badly.
+        _ if is_goal && condition.is(true) && words::has_bad_end(condition.reason()) => {
+            sign(Rank::Setback, State::Failed)
+        }
         Sense::Goal if condition.is(true) && is_of_the_whole => sign(Rank::Goal, State::Ready),
         _ if is_goal && condition.is(true) => sign(Rank::Step, State::Ready),
-        _ if is_goal
-            && condition.is(false)
-            && words::mentions(condition.reason(), Sense::Trouble) =>
-        {
+        _ if is_goal && condition.is(false) && has_reason(Sense::Trouble) => {
             sign(Rank::Setback, State::Failed)
         }
         _ if is_goal => sign(Rank::Unmet, State::Progressing),
         // A Deployment keeps Progressing true once it is done, and so do those that copy it.
-        Sense::Work
-            if condition.type_() == "Progressing"
-                && words::mentions(condition.reason(), Sense::Goal) =>
-        {
-            None
-        }
+        Sense::Work if condition.type_() == "Progressing" && has_reason(Sense::Goal) => None,
         Sense::Work if condition.is(true) => sign(Rank::Work, State::Progressing),
-        Sense::Work
-            if condition.type_() == "Progressing"
-                && words::mentions(condition.reason(), Sense::Trouble) =>
-        {
+        Sense::Work if condition.type_() == "Progressing" && has_reason(Sense::Trouble) => {
             sign(Rank::Trouble, State::Failed)
         }
         Sense::Pause if condition.is(true) => sign(Rank::Pause, State::Suspended),
@@ -117,70 +135,95 @@ fn of_condition(object: &Value, condition: Condition<'_>) -> Option<Sign> {
     }
 }
 
-fn of_phase(field: &str, phase: &str) -> Option<Sign> {
-    let words = words::split(phase);
-    let has = |sense: Sense| words.iter().any(|word| words::sense(word) == Some(sense));
-    let (rank, state) = match () {
-        () if words.iter().any(|word| word == "unknown") => (Rank::Doubt, State::Unknown),
-        () if words::is_negated(&words) => (Rank::Unmet, State::Progressing),
-        () if has(Sense::Trouble) => (Rank::Trouble, State::Failed),
-        () if has(Sense::Pause) => (Rank::Pause, State::Suspended),
-        () if words.iter().any(|word| word == "terminating" || word == "deleting") => {
-            (Rank::Pause, State::Terminating)
+fn of_phases(object: &Value, hints: &Hints) -> Vec<Sign> {
+    let mut phases = parts::own_phases(object);
+    let shown = hints
+        .phases
+        .iter()
+        .map(|pointer| (pointer.rsplit('/').next().unwrap_or_default(), object.pointer(pointer)));
+    let mut signs = Vec::new();
+    for (field, value) in shown {
+        match value {
+            Some(Value::String(phase)) => phases.push((field, phase)),
+            Some(Value::Bool(is_ready)) if field.to_lowercase().contains("ready") => {
+                signs.push(of_flag(field, *is_ready))
+            }
+            _ => {}
         }
-        () if has(Sense::Work) => (Rank::Work, State::Progressing),
-        () if has(Sense::Goal) || words == ["active"] => (Rank::Goal, State::Ready),
-        () if has(Sense::Step) => (Rank::Step, State::Ready),
-        () => return None,
+    }
+    signs.extend(phases.into_iter().filter_map(|(field, phase)| of_phase(object, field, phase)));
+    signs
+}
+
+fn of_phase(object: &Value, field: &str, phase: &str) -> Option<Sign> {
+    let words = words::split(phase);
+    let (rank, state) = match words::state_of_phase(phase) {
+        Some(State::Failed) => (Rank::Trouble, State::Failed),
+        Some(state @ (State::Suspended | State::Terminating)) => (Rank::Pause, state),
+        Some(State::Progressing) if words::mentions(phase, Sense::Work) => {
+            (Rank::Work, State::Progressing)
+        }
+        Some(State::Progressing) => (Rank::Unmet, State::Progressing),
+        Some(State::Ready) if words::is_a_goal(phase) => (Rank::Goal, State::Ready),
+        Some(State::Ready) => (Rank::Step, State::Ready),
+        // To be running is the goal of a database, and the middle of a backup.
+        None if words.last().is_some_and(|it| it == "running") => {
+            let has_a_spec = object["spec"].as_object().is_some_and(|it| !it.is_empty());
+            let says_more =
+                has_a_spec || object["status"].as_object().is_some_and(|it| it.len() > 1);
+            match words::is_a_task(text_of(&object["kind"])) || parts::has_begun_a_task(object) {
+                true => (Rank::Doubt, State::Unknown),
+                false => says_more.then_some((Rank::Step, State::Ready))?,
+            }
+        }
+        None if words.is_empty() || words::is_neutral(&words) => return None,
+        Some(State::Unknown) | None => (Rank::Doubt, State::Unknown),
     };
     Some((rank, Readiness::new(state, phase, format!("its {field} is {phase}"))))
 }
 
-/// The phases of an object's parts and operations. They cannot vouch for the whole, and one that has
-/// failed may be tried again, so all that they can say is "not yet".
-fn of_parts(status: &Map<String, Value>) -> impl Iterator<Item = Sign> {
-    let is_phase = |field: &str| {
-        words::split(field).last().is_some_and(|word| PHASE_FIELDS.contains(&word.as_str()))
-    };
-    // A history lists what is over.
-    let current = status
-        .iter()
-        .filter(|(field, _)| *field != "conditions" && !field.to_lowercase().contains("history"));
-    let parts =
-        current.flat_map(|(_, member)| items(member).chain([member])).filter_map(Value::as_object);
-    let own = status.iter().filter(|(field, _)| !PHASE_FIELDS.contains(&field.as_str()));
-    own.chain(parts.flatten()).filter(move |(field, _)| is_phase(field)).filter_map(
-        |(field, phase)| {
-            let (rank, sign) = of_phase(field, phase.as_str()?)?;
-            let message = format!("a part of it has the {field} {}", phase.as_str()?);
-            matches!(rank, Rank::Trouble | Rank::Work | Rank::Unmet)
-                .then(|| (Rank::Unmet, progressing(sign.reason(), message)))
-        },
-    )
+fn of_flag(field: &str, holds: bool) -> Sign {
+    match holds {
+        true => (Rank::Goal, ready("Ready", format!("its status says that it is {field}"))),
+        false => (
+            Rank::Unmet,
+            progressing("NotReady", format!("its status says that it is not {field}")),
+        ),
+    }
 }
 
 fn of_flags(object: &Value) -> impl Iterator<Item = Sign> {
     let is_paused =
         ["pause", "paused", "suspend", "suspended"].iter().any(|flag| object["spec"][flag] == true);
-    let is_ready = ["ready", "readyToUse"].iter().find_map(|flag| object["status"][flag].as_bool());
-    let by_status = is_ready.map(|is_ready| match is_ready {
-        true => (Rank::Goal, ready("Ready", "its status says that it is ready")),
-        false => (Rank::Unmet, progressing("NotReady", "its status says that it is not ready")),
-    });
-    by_status
+    let flags = [
+        ("ready", "ready"),
+        ("readyToUse", "ready"),
+        ("healthy", "healthy"),
+        ("available", "available"),
+    ];
+    let by_status = flags
         .into_iter()
-        .chain(is_paused.then(|| (Rank::Pause, suspended("Paused", "its spec pauses it"))))
+        .filter_map(|(flag, word)| Some(of_flag(word, object["status"][flag].as_bool()?)));
+    by_status.chain(is_paused.then(|| (Rank::Pause, suspended("Paused", "its spec pauses it"))))
 }
 
 fn of_counts(object: &Value) -> Option<Sign> {
     let status = &object["status"];
-    let existing = number(&status["replicas"]);
-    let wanted = number(&object["spec"]["replicas"]).max(existing)?;
-    ["updated", "ready", "available"].into_iter().find_map(|what| {
-        let count = number(&status[format!("{what}Replicas")]).filter(|count| *count < wanted)?;
-        Some((
-            Rank::Unmet,
-            progressing("WaitingForReplicas", format!("{count} of {wanted} replicas are {what}")),
-        ))
-    })
+    let unmet = |message: String| (Rank::Unmet, progressing("WaitingForReplicas", message));
+    if let Some(count) = number(&status["unavailableReplicas"]).filter(|count| *count > 0) {
+        return Some(unmet(format!("{count} replicas are unavailable")));
+    }
+    let wanted = number(&object["spec"]["replicas"]).max(number(&status["replicas"]))?;
+    let count = |what: &str| number(&status[format!("{what}Replicas")]);
+    let short = ["updated", "upToDate", "ready", "available"].into_iter().find_map(|what| {
+        count(what)
+            .filter(|count| *count < wanted)
+            .map(|count| unmet(format!("{count} of {wanted} replicas are {what}")))
+    });
+    // Only a count of the updated shows that the ready ones are those that the spec asks for.
+    let are_all_there =
+        wanted > 0 && count("updated").is_some() && count("ready").or(count("available")).is_some();
+    short.or(are_all_there.then(|| {
+        (Rank::Step, ready("RolledOut", format!("{wanted} of {wanted} replicas are ready")))
+    }))
 }

@@ -3,6 +3,8 @@
 use serde_json::Value;
 
 use super::{Readiness, State};
+pub(super) use crate::rollout::{count, number};
+use crate::{Status, rollout};
 
 pub(super) fn items(list: &Value) -> impl DoubleEndedIterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
@@ -10,17 +12,6 @@ pub(super) fn items(list: &Value) -> impl DoubleEndedIterator<Item = &Value> + C
 
 pub(super) fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-/// Some controllers write a number as a string.
-pub(super) fn number(value: &Value) -> Option<i64> {
-    let whole = || value.as_f64().filter(|it| it.fract() == 0.0).map(|it| it as i64);
-    value.as_i64().or_else(whole).or_else(|| value.as_str()?.parse().ok())
-}
-
-/// A count that is left out when it is zero. One that cannot be read is below every real one.
-pub(super) fn count(value: &Value) -> i64 {
-    if value.is_null() { 0 } else { number(value).unwrap_or(-1) }
 }
 
 /// Whether `holder`, a status or a condition, is about an older generation of the object.
@@ -36,9 +27,7 @@ pub(super) struct Condition<'v>(pub(super) &'v Value);
 impl<'v> Condition<'v> {
     /// The last of this type in the object's status. One that is missing is neither true nor false.
     pub(super) fn of(object: &'v Value, type_: &str) -> Self {
-        let found =
-            items(&object["status"]["conditions"]).rfind(|condition| condition["type"] == type_);
-        Self(found.unwrap_or(&Value::Null))
+        Self(rollout::condition(object, type_))
     }
 
     pub(super) fn is(self, holds: bool) -> bool {
@@ -53,6 +42,18 @@ impl<'v> Condition<'v> {
 
     pub(super) fn reason(self) -> &'v str {
         text_of(&self.0["reason"])
+    }
+
+    /// Whether it only informs, by Knative's convention.
+    pub(super) fn is_advisory(self) -> bool {
+        matches!(text_of(&self.0["severity"]), "Info" | "Warning")
+    }
+
+    /// An answer in the condition's own words, or else one that spells the condition out.
+    pub(super) fn tells(self, state: State) -> Readiness {
+        let is_known = self.is(true) || self.is(false);
+        let status = if is_known { Status::from(self.is(true)) } else { Status::Unknown };
+        self.says(state, &format!("its condition {} is {status}", self.type_()))
     }
 
     /// An answer in the condition's own words, or in `otherwise` if it has none.

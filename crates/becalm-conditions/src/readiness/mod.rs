@@ -1,20 +1,24 @@
 //! Is an object rolled out, and does it work?
 
 mod built_in;
+mod conventions;
 mod custom;
 mod json;
+mod judge;
+mod kinds;
+mod parts;
 mod pods;
 mod storage;
 mod words;
 mod workloads;
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::{Source, Status, source::Reading, text};
-use json::text_of;
+pub use judge::Judge;
 
 /// Where an object stands. [`readiness`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +36,20 @@ pub enum State {
     Terminating,
     /// The object alone does not tell.
     Unknown,
+}
+
+impl State {
+    /// Of several signs of one object, the lowest decides.
+    fn urgency(self) -> u8 {
+        match self {
+            Self::Terminating => 0,
+            Self::Failed => 1,
+            Self::Suspended => 2,
+            Self::Progressing => 3,
+            Self::Unknown => 4,
+            Self::Ready => 5,
+        }
+    }
 }
 
 impl fmt::Display for State {
@@ -152,80 +170,6 @@ impl From<&Readiness> for Source {
 #[doc = include_str!("rules.md")]
 pub fn readiness(object: &(impl Serialize + ?Sized)) -> Readiness {
     Judge::new().readiness(object)
-}
-
-type KindRule = dyn Fn(&Value) -> Option<Readiness> + Send + Sync;
-
-/// [`readiness`], with rules of your own for some kinds.
-///
-/// ```
-/// use becalm_conditions::{Judge, Readiness, State};
-/// use serde_json::json;
-///
-/// // This kind never has a status, so there is nothing to wait for.
-/// let judge = Judge::new().rule("monitoring.coreos.com", "ServiceMonitor", |_| {
-///     Some(Readiness::new(State::Ready, "Exists", "it exists"))
-/// });
-/// let monitor = json!({"apiVersion": "monitoring.coreos.com/v1", "kind": "ServiceMonitor"});
-/// assert!(judge.readiness(&monitor).is_ready());
-/// ```
-#[derive(Clone, Default)]
-#[must_use]
-pub struct Judge {
-    rules: Vec<(String, String, Arc<KindRule>)>,
-}
-
-impl Judge {
-    /// Has no rules of yours yet.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Adds a rule for a kind; the core group is `""`. It is not asked about an object that is being
-    /// deleted, or whose `status.observedGeneration` lags. If it returns `None`, the usual rules decide.
-    pub fn rule(
-        mut self,
-        group: &str,
-        kind: &str,
-        rule: impl Fn(&Value) -> Option<Readiness> + Send + Sync + 'static,
-    ) -> Self {
-        self.rules.push((group.into(), kind.into(), Arc::new(rule)));
-        self
-    }
-
-    /// As [`readiness`], with these rules. Of several for one kind, the latest is asked first.
-    pub fn readiness(&self, object: &(impl Serialize + ?Sized)) -> Readiness {
-        let Ok(object) = serde_json::to_value(object) else {
-            return unknown("Unreadable", "it does not serialise to JSON");
-        };
-        let (kind, name) = (text_of(&object["kind"]), text_of(&object["metadata"]["name"]));
-        self.judge(&object).of(&format!("{kind}/{name}"))
-    }
-
-    fn judge(&self, object: &Value) -> Readiness {
-        let (api_version, kind) = (text_of(&object["apiVersion"]), text_of(&object["kind"]));
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        if !object["metadata"]["deletionTimestamp"].is_null() {
-            return Readiness::new(State::Terminating, "Terminating", "it is being deleted");
-        }
-        if api_version.is_empty() || kind.is_empty() {
-            return unknown("NoKind", "it has no apiVersion or no kind");
-        }
-        if json::lags(object, &object["status"]) && !built_in::has_nothing_to_wait_for(group, kind)
-        {
-            return unseen(object);
-        }
-        let rules = self.rules.iter().rev().filter(|rule| (&*rule.0, &*rule.1) == (group, kind));
-        let own = rules.filter_map(|(.., rule)| rule(object)).next();
-        own.or_else(|| built_in::judge(group, kind, object))
-            .unwrap_or_else(|| custom::judge(object))
-    }
-}
-
-impl fmt::Debug for Judge {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.rules.iter().map(|(group, kind, _)| (group, kind))).finish()
-    }
 }
 
 fn ready(reason: &str, message: impl AsRef<str>) -> Readiness {

@@ -37,7 +37,7 @@ pub(super) fn claim(object: &Value) -> Readiness {
         (&spec["resources"]["requests"]["storage"], &status["capacity"]["storage"]);
     let class = &spec["volumeAttributesClassName"];
     match bytes(asked).zip(bytes(given)) {
-        Some((wanted, size)) if size < wanted => {
+        Some((wanted, size)) if size < wanted && may_be_growing(object) => {
             progressing("Resizing", format!("it has {} of {}", text_of(given), text_of(asked)))
         }
         _ if !text_of(class).is_empty() && *class != status["currentVolumeAttributesClassName"] => {
@@ -51,6 +51,18 @@ pub(super) fn claim(object: &Value) -> Readiness {
         }
         _ => ready("Bound", "it is bound"),
     }
+}
+
+/// A claim and a volume that name each other bind at any size, so there a smaller volume is a sign only
+/// if a resize is on record.
+fn may_be_growing(claim: &Value) -> bool {
+    let (volume, status) = (text_of(&claim["spec"]["volumeName"]), &claim["status"]);
+    let was_chosen_for_it = volume.is_empty()
+        || volume.starts_with("pvc-")
+        || claim["metadata"]["annotations"]["pv.kubernetes.io/bound-by-controller"].is_string();
+    was_chosen_for_it
+        || status["allocatedResources"].is_object()
+        || status["allocatedResourceStatuses"].is_object()
 }
 
 /// A quantity, nearly enough to tell a smaller volume from a larger.

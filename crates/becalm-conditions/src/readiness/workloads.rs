@@ -8,79 +8,53 @@ use super::{
     json::{Condition, count, items, number, text_of},
     progressing, ready, suspended, unknown, unseen,
 };
+use crate::rollout::{self, Pods, Stage};
 
-struct Pods {
-    wanted: i64,
-    existing: i64,
-    /// How many must run the current template, and how many do.
-    due: i64,
-    updated: i64,
-    available: i64,
+/// `None` until the controller has written a status, or if the counts cannot be read.
+fn replicas(object: &Value) -> Option<Pods> {
+    number(&object["status"]["observedGeneration"]).and(Pods::of_replicas(object))
 }
 
-impl Pods {
-    /// `None` until the controller has written a status, or if the counts cannot be read.
-    fn of(object: &Value) -> Option<Self> {
-        let (replicas, status) = (&object["spec"]["replicas"], &object["status"]);
-        let wanted = if replicas.is_null() { 1 } else { number(replicas)? };
-        number(&status["observedGeneration"]).map(|_| Self {
-            wanted,
-            existing: count(&status["replicas"]),
-            due: wanted,
-            updated: count(&status["updatedReplicas"]),
-            available: count(&status["availableReplicas"]),
-        })
-    }
-
-    fn judge(&self) -> Readiness {
-        let Self { wanted, existing, due, updated, available } = *self;
-        if updated < due {
-            progressing(
-                "RollingOut",
-                format!("{} of {due} pods run the new template", updated.max(0)),
-            )
-        } else if existing > wanted {
-            progressing(
-                "RemovingPods",
-                format!("there are {existing} pods, for {wanted} that are wanted"),
-            )
-        } else if existing < wanted || available < wanted {
-            progressing(
-                "WaitingForPods",
-                format!("{} of {wanted} pods are available", available.max(0)),
-            )
-        } else {
+fn by_counts(pods: &Pods) -> Readiness {
+    let Pods { wanted, existing, due, updated, available, is_on_delete } = *pods;
+    let rolled = format!("{} of {due} pods run the new template", updated.max(0));
+    match pods.stage() {
+        Stage::RollingOut if is_on_delete && existing >= wanted => {
+            progressing("WaitingForDeletes", format!("{rolled}, and the others wait to be deleted"))
+        }
+        Stage::RollingOut => progressing("RollingOut", rolled),
+        Stage::RemovingPods => progressing(
+            "RemovingPods",
+            format!("there are {existing} pods, for {wanted} that are wanted"),
+        ),
+        Stage::Done if existing >= wanted => {
             ready("RolledOut", format!("{wanted} of {wanted} pods are available"))
         }
+        Stage::WaitingForPods | Stage::Done => progressing(
+            "WaitingForPods",
+            format!("{} of {wanted} pods are available", available.max(0)),
+        ),
     }
 }
 
 pub(super) fn deployment(object: &Value) -> Readiness {
-    let Some(pods) = Pods::of(object) else { return unseen(object) };
-    let (by_count, progress) = (pods.judge(), Condition::of(object, "Progressing"));
+    let Some(pods) = replicas(object) else { return unseen(object) };
+    let (by_count, overdue) = (by_counts(&pods), rollout::missed_deadline(object).map(Condition));
     let (failure, status) = (Condition::of(object, "ReplicaFailure"), &object["status"]);
     if by_count.is_ready() {
-        return match (count(&status["terminatingReplicas"]), count(&status["unavailableReplicas"]))
-        {
-            (0, 0) => by_count,
-            (0, _) => {
-                progressing("WaitingForPods", "a pod has been asked for that is not there yet")
-            }
-            (old, _) => {
-                progressing("RemovingPods", format!("{old} old pods are still terminating"))
-            }
+        return match count(&status["unavailableReplicas"]) {
+            0 => by_count,
+            _ => progressing("WaitingForPods", "a pod has been asked for that is not there yet"),
         };
     }
     if object["spec"]["paused"] == true {
         suspended("Paused", format!("it is paused, and {}", by_count.message()))
-    } else if progress.reason() == "ProgressDeadlineExceeded"
-        && was_written_since(object, &progress.0["lastUpdateTime"])
-    {
+    } else if overdue.is_some_and(|it| was_written_since(object, &it.0["lastUpdateTime"])) {
         unknown(
             "ChangedSinceDeadline",
             format!("it was changed after it had missed its deadline; {}", by_count.message()),
         )
-    } else if progress.reason() == "ProgressDeadlineExceeded" {
+    } else if let Some(progress) = overdue {
         let cause =
             if failure.is(true) { text_of(&failure.0["message"]) } else { by_count.message() };
         Readiness::new(
@@ -111,27 +85,14 @@ fn was_written_since(object: &Value, verdict: &Value) -> bool {
 }
 
 pub(super) fn stateful_set(object: &Value) -> Readiness {
-    let Some(mut pods) = Pods::of(object) else { return unseen(object) };
-    let (strategy, status) = (&object["spec"]["updateStrategy"], &object["status"]);
+    let Some(mut pods) = replicas(object) else { return unseen(object) };
+    let status = &object["status"];
     // After a rollback the pods below the partition count as updated, and would hide those above it.
-    let has_two_revisions = status["currentRevision"].is_null()
-        || status["currentRevision"] != status["updateRevision"];
-    if strategy["type"] != "OnDelete" && has_two_revisions {
-        pods.due =
-            pods.wanted.saturating_sub(count(&strategy["rollingUpdate"]["partition"])).max(0);
+    if !status["currentRevision"].is_null() && status["currentRevision"] == status["updateRevision"]
+    {
+        pods.due = pods.wanted;
     }
-    on_delete(strategy, &pods).unwrap_or_else(|| pods.judge())
-}
-
-fn on_delete(strategy: &Value, pods: &Pods) -> Option<Readiness> {
-    let is_waiting =
-        strategy["type"] == "OnDelete" && pods.updated < pods.due && pods.existing >= pods.wanted;
-    is_waiting.then(|| {
-        progressing(
-            "WaitingForDeletes",
-            format!("{}, and the others wait to be deleted", pods.judge().message()),
-        )
-    })
+    by_counts(&pods)
 }
 
 pub(super) fn daemon_set(object: &Value) -> Readiness {
@@ -144,20 +105,13 @@ pub(super) fn daemon_set(object: &Value) -> Readiness {
     if wanted <= 0 {
         return unknown("NoNodes", "it matches no node, so nothing shows that it works");
     }
-    let pods = Pods {
-        wanted,
-        existing: count(&status["currentNumberScheduled"]),
-        due: wanted,
-        updated: count(&status["updatedNumberScheduled"]),
-        available: count(&status["numberAvailable"]),
-    };
-    on_delete(&object["spec"]["updateStrategy"], &pods).unwrap_or_else(|| pods.judge())
+    by_counts(&Pods::of_daemon_set(object))
 }
 
 /// A ReplicaSet or a ReplicationController, which never replace a pod for its template.
 pub(super) fn replica_set(object: &Value) -> Readiness {
-    let (pods, failure) = (Pods::of(object), Condition::of(object, "ReplicaFailure"));
-    match pods.map(|pods| Pods { due: 0, ..pods }.judge()) {
+    let (pods, failure) = (replicas(object), Condition::of(object, "ReplicaFailure"));
+    match pods.map(|pods| by_counts(&Pods { due: 0, ..pods })) {
         None => unseen(object),
         Some(_) if failure.is(true) => failure.says(State::Progressing, "pods cannot be made"),
         Some(by_count) => by_count,
@@ -165,11 +119,9 @@ pub(super) fn replica_set(object: &Value) -> Readiness {
 }
 
 pub(super) fn job(object: &Value) -> Readiness {
-    let holds =
-        |type_: &&str| Some(Condition::of(object, type_)).filter(|condition| condition.is(true));
-    if let Some(failure) = ["Failed", "FailureTarget"].iter().find_map(holds) {
-        failure.says(State::Failed, "it has failed")
-    } else if holds(&"Complete").is_some() {
+    if let Some(failure) = rollout::failure_of_job(object) {
+        Condition(failure).says(State::Failed, "it has failed")
+    } else if rollout::holding(object, "Complete").is_some() {
         ready("Complete", "it has completed")
     } else if object["spec"]["suspend"] == true {
         suspended("Suspended", "it is suspended")

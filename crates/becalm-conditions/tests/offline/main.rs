@@ -1,5 +1,6 @@
 //! Tests that need no server.
 
+mod conventions;
 mod folding;
 mod passes;
 mod properties;

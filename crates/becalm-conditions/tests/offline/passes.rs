@@ -71,3 +71,24 @@ fn many_long_messages_fit_in_one_object_and_a_second_pass_cuts_them_alike() {
         (256 << 10..=512 << 10).contains(&list.iter().map(|it| it.message.len()).sum::<usize>())
     );
 }
+
+#[test]
+fn only_the_writer_of_a_message_prolongs_its_keeping() {
+    let entry = |second: i64, type_: &str| {
+        let key = format!("k:{}", json!({"type": type_}));
+        json!({"time": Time(at(second)), "fieldsV1": {"f:status": {"f:conditions": {key: {"f:message": {}}}}}})
+    };
+    for (entries, expected) in [
+        ([entry(0, "Ready"), entry(99, "Theirs")], "new"),
+        ([entry(99, "Ready"), entry(0, "Ready")], "new"),
+        ([entry(0, "Theirs"), entry(99, "Ready")], "old"),
+    ] {
+        let metadata: ObjectMeta =
+            serde_json::from_value(json!({"managedFields": entries})).unwrap();
+        let mut list = Vec::<Condition>::new();
+        Conditions::new(&mut list, None, at(0)).set(ready("old"));
+        let pass = Pass::new(&metadata, at(100)).keep_messages(Duration::from_secs(60));
+        pass.conditions(&metadata, &mut list, None).unwrap().set(ready("new"));
+        assert_eq!(list[0].message, expected);
+    }
+}

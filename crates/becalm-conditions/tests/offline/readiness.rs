@@ -5,22 +5,25 @@ use serde_json::{Value, json};
 
 use crate::{at, row};
 
-fn object(kind: &str, spec: Value, status: Value) -> Value {
+pub(crate) fn object(kind: &str, spec: Value, status: Value) -> Value {
     let (api_version, kind) = kind.rsplit_once('/').unwrap();
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a", "generation": 2}, "spec": spec, "status": status})
 }
 
-/// Conditions from words such as `Ready=False/Reason`.
-fn with(words: &str) -> Value {
+/// Conditions from words such as `Ready=False/Reason@1!Info`, with a generation and a severity.
+pub(crate) fn with(words: &str) -> Value {
     let condition = |word: &str| {
         let (type_, rest) = word.split_once('=').unwrap();
+        let (rest, severity) = rest.split_once('!').unwrap_or((rest, ""));
+        let (rest, generation) = rest.split_once('@').unwrap_or((rest, ""));
         let (status, reason) = rest.split_once('/').unwrap_or((rest, ""));
-        json!({"type": type_, "status": status, "reason": reason})
+        json!({"type": type_, "status": status, "reason": reason, "severity": severity,
+            "observedGeneration": generation.parse::<u8>().ok()})
     };
     json!({"conditions": words.split_whitespace().map(condition).collect::<Value>()})
 }
 
-fn and(mut a: Value, b: Value) -> Value {
+pub(crate) fn and(mut a: Value, b: Value) -> Value {
     a.as_object_mut().unwrap().extend(b.as_object().unwrap().clone());
     a
 }
@@ -72,13 +75,21 @@ fn cases() -> Vec<(Value, State)> {
         "managedFields": [{"time": time, "fieldsV1": {"f:spec": {"f:template": {}}}}]}}),
         )
     };
+    let crashed = |state: Value, at: &str| {
+        let last = json!({"exitCode": 1, "startedAt": "2030-01-01T00:00:00Z", "finishedAt": format!("2030-01-01T{at}Z")});
+        json!({"containerStatuses": [{"name": "a", "restartCount": 3, "state": state, "lastState": {"terminated": last}}]})
+    };
+    let on_volume = |name: &str, status| {
+        let spec = json!({"volumeName": name, "resources": {"requests": {"storage": "2Gi"}}});
+        object("v1/PersistentVolumeClaim", spec, status)
+    };
     let partition = || json!({"rollingUpdate": {"partition": 2}});
     let address = || json!({"loadBalancer": {"ingress": [{"hostname": "a.example"}]}});
     #[rustfmt::skip]
     let cases = vec![
         (web(three(), pods([3, 3, 3])), Ready),
         (web(three(), and(pods([3, 3, 3]), json!({"observedGeneration": 1}))), Progressing),
-        (web(three(), and(pods([3, 3, 3]), json!({"terminatingReplicas": 1}))), Progressing),
+        (web(three(), and(pods([3, 3, 3]), json!({"terminatingReplicas": 1}))), Ready),
         (web(three(), pods([3, 3, 0])), Progressing),
         (web(json!({"replicas": 0}), Value::Null), Progressing),
         (web(json!({"replicas": 3, "paused": true}), pods([2, 2, 2])), Suspended),
@@ -144,6 +155,37 @@ fn cases() -> Vec<(Value, State)> {
         (custom(and(with("Ready=True"), json!({"shards": [{"state": "Failed"}]}))), Progressing),
         (custom(json!({"phase": "Ready", "replicas": 3, "readyReplicas": 1})), Progressing),
         (custom(json!({"parents": [with("Accepted=True ResolvedRefs=False")]})), Progressing),
+        (custom(with("Finished=True/Failed")), Failed),
+        (custom(with("Complete=True/BackoffLimitExceeded")), Failed),
+        (custom(with("Completed=True/FinishedWithoutErrors")), Ready),
+        (custom(with("UpgradeAvailable=True")), Unknown),
+        (custom(with("Ready=True UpdateAvailable=False")), Ready),
+        (custom(json!({"state": "ROLLBACK_COMPLETE"})), Failed),
+        (custom(json!({"state": "PartiallyFailed"})), Failed),
+        (custom(and(with("Synced=True"), json!({"phase": "Offline"}))), Failed),
+        (custom(and(with("Ready=True"), json!({"phase": "Quiesced"}))), Unknown),
+        (custom(and(with("Reconciled=True"), json!({"replicas": 3, "unavailableReplicas": 3}))), Progressing),
+        (custom(with("Available=True RollingOut=True")), Progressing),
+        (custom(with("Available=True NodesUpToDate=False")), Progressing),
+        (custom(with("Accepted=True PartiallyInvalid=True")), Failed),
+        (custom(and(with("Ready=True"), json!({"desiredVersion": "2", "currentVersion": "1"}))), Progressing),
+        (custom(and(with("Ready=True"), json!({"zones": [{"nodes": [{"phase": "Pending"}]}]}))), Progressing),
+        (custom(and(with("Ready=True"), json!({"history": [{"phase": "Failed"}]}))), Ready),
+        (custom(json!({"thingState": "Running", "nodes": 3})), Ready),
+        (object("a.example/v1/ThingBackup", three(), json!({"phase": "Running"})), Unknown),
+        (custom(json!({"phase": "Running", "startTime": "2030-01-01T00:00:00Z"})), Unknown),
+        (pod("Running", crashed(json!({"running": {}}), "00:00:05")), Failed),
+        (pod("Running", crashed(json!({"terminated": {"exitCode": 1}}), "00:00:05")), Failed),
+        (pod("Running", crashed(json!({"running": {}}), "01:00:00")), Progressing),
+        (pod("Running", with("Ready=True PodResizePending=True/Infeasible")), Failed),
+        (pod("Running", with("Ready=True PodResizePending=True/Deferred")), Progressing),
+        (pod("Running", and(with("Ready=True"), json!({"resize": "InProgress"}))), Progressing),
+        (on_volume("static", bound()), Ready),
+        (on_volume("static", and(bound(), json!({"allocatedResources": {"storage": "2Gi"}}))), Progressing),
+        (on_volume("pvc-1", bound()), Progressing),
+        (object("policy/v1/PodDisruptionBudget", none(), and(with("DisruptionAllowed=False/SyncFailed"), json!({"observedGeneration": 1}))), Failed),
+        (object("certificates.k8s.io/v1/PodCertificateRequest", none(), with("Issued=True")), Ready),
+        (object("certificates.k8s.io/v1/PodCertificateRequest", none(), with("Denied=True")), Failed),
     ];
     cases
 }
@@ -184,7 +226,9 @@ fn damage(value: &mut Value, rng: &mut Rng) {
 #[test]
 fn an_odd_status_gives_an_answer_that_fits_a_condition() {
     let mut rng = Rng::with_seed(1);
-    for (mut object, _) in cases().into_iter().cycle().take(20_000) {
+    for (mut object, _) in
+        [cases(), crate::conventions::cases()].concat().into_iter().cycle().take(20_000)
+    {
         (0..3).for_each(|_| damage(&mut object, &mut rng));
         let answer = readiness(&object);
         assert!(
@@ -212,4 +256,123 @@ fn ready_names_the_children_that_are_not_and_a_caller_can_add_a_rule() {
         fold(&[judge.readiness(&monitor), judge.readiness(&web)]),
         ["False", "RollingOut", "Deployment/a: 1 of 3 pods run the new template"]
     );
+}
+
+#[test]
+fn a_stricter_judge_wants_a_generation_and_waits_for_terminating_pods() {
+    let judge = Judge::new().strict().wait_for_terminating_pods();
+    let custom = |status| object("a.example/v1/Thing", json!({}), status);
+    let web = |count: u8| {
+        object(
+            "apps/v1/Deployment",
+            json!({"replicas": 3}),
+            and(pods([3, 3, 3]), json!({"terminatingReplicas": count})),
+        )
+    };
+    for (object, expected) in [
+        (custom(with("Ready=True")), Unknown),
+        (custom(with("Ready=False")), Progressing),
+        (custom(with("Ready=True@2")), Ready),
+        (custom(json!({"phase": "Ready", "observedGeneration": 2})), Ready),
+        (object("v1/Service", json!({}), json!({})), Ready),
+        (web(0), Ready),
+        (web(1), Progressing),
+    ] {
+        assert_eq!(judge.readiness(&object).state(), expected, "{object}");
+    }
+}
+
+#[test]
+fn a_crd_tells_whether_a_status_will_come_and_where_to_look() {
+    let (list, text) = (json!({"type": "array"}), json!({"type": "string"}));
+    let shows = |type_: &str| json!([{"name": "A", "jsonPath": format!(".status.conditions[?(@.type == '{type_}')].status")}]);
+    let phase = json!([{"name": "Status", "jsonPath": ".status.sync.outcome"}]);
+    let (none, conditions) = (Value::Null, json!({"properties": {"conditions": list}}));
+    for (schema, columns, status, expected) in [
+        (&none, &none, Value::Null, Ready),
+        (&json!({"properties": {"users": list}}), &none, Value::Null, Ready),
+        (
+            &json!({"properties": {"users": list}}),
+            &none,
+            json!({"users": [with("Accepted=False")]}),
+            Progressing,
+        ),
+        (
+            &json!({"properties": {"users": list}, "required": ["users"]}),
+            &none,
+            Value::Null,
+            Unknown,
+        ),
+        (&json!({"properties": {"phase": text}}), &none, Value::Null, Unknown),
+        (&json!({"x-kubernetes-preserve-unknown-fields": true}), &none, Value::Null, Unknown),
+        (&conditions, &none, Value::Null, Unknown),
+        (&conditions, &shows("Discoverable"), with("Discoverable=True"), Ready),
+        (&conditions, &shows("Discoverable"), with("Discoverable=False Synced=True"), Progressing),
+        (&conditions, &shows("Available"), with("Reconciled=True"), Progressing),
+        (&conditions, &shows("Degraded"), with("Ready=True"), Ready),
+        (&conditions, &phase, json!({"sync": {"outcome": "Succeeded"}}), Ready),
+        (
+            &conditions,
+            &phase,
+            and(with("Ready=True"), json!({"sync": {"outcome": "Failed"}})),
+            Failed,
+        ),
+    ] {
+        let properties = if schema.is_null() { json!({}) } else { json!({"status": schema}) };
+        let version = json!({"name": "v1", "additionalPrinterColumns": columns, "schema": {"openAPIV3Schema": {"properties": properties}}});
+        let crd = json!({"spec": {"group": "a.example", "names": {"kind": "Thing"}, "versions": [version]}});
+        let thing = object("a.example/v1/Thing", json!({}), status);
+        assert_eq!(
+            Judge::new().crd(&crd).unwrap().readiness(&thing).state(),
+            expected,
+            "{crd} {thing}"
+        );
+    }
+    assert!(
+        Judge::new()
+            .crd(&json!({"metadata": {"name": "a"}}))
+            .unwrap_err()
+            .to_string()
+            .contains("lacks spec.group")
+    );
+}
+
+#[test]
+fn a_pass_is_summed_up_as_kstatus_reads_it() {
+    use becalm_conditions::Failure;
+
+    let child = |state| Readiness::new(state, "Why", "it is\n\tso").of("Job/a");
+    let (retry, stop) = (|| Failure::transient("no\r\nanswer"), || Failure::permanent("invalid"));
+    let mut list = Vec::<Condition>::new();
+    for (children, failures, expected, message) in [
+        (vec![], vec![], "Ready=True", ""),
+        (vec![Ready, Progressing], vec![], "Ready=False Reconciling=True", "Job/a: it is so"),
+        (
+            vec![Progressing],
+            vec![retry()],
+            "Ready=False Reconciling=True",
+            "no answer; Job/a: it is so",
+        ),
+        (vec![Failed], vec![retry()], "Ready=False Stalled=True", "Job/a: it is so; no answer"),
+        (
+            vec![Ready],
+            vec![stop(); 5],
+            "Ready=False Stalled=True",
+            "invalid; invalid; invalid; and 2 more",
+        ),
+        (vec![Suspended], vec![], "Ready=False", "Job/a: it is so"),
+        (vec![Unknown], vec![], "Ready=Unknown Reconciling=True", "Job/a: it is so"),
+        (vec![Ready], vec![], "Ready=True", ""),
+    ] {
+        let children: Vec<Readiness> = children.into_iter().map(child).collect();
+        assert!(
+            Conditions::new(&mut list, Some(2), at(0))
+                .sum_up(&children, failures.clone())
+                .changed()
+        );
+        assert!(!Conditions::new(&mut list, Some(2), at(9)).sum_up(&children, failures).changed());
+        let shown: Vec<String> =
+            list.iter().map(|it| format!("{}={}", it.type_, it.status)).collect();
+        assert_eq!((shown.join(" ").as_str(), row(&list, "Ready")[2]), (expected, message));
+    }
 }
