@@ -8,6 +8,7 @@
 //!
 #![doc = include_str!("../README.md")]
 
+mod defaults;
 mod error;
 mod existing;
 mod nodes;

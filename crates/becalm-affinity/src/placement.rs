@@ -181,14 +181,57 @@ impl Placement {
     /// Adds these rules to those that the pod has, whose affinity is tidied on the way. Start from
     /// a fresh pod on each pass: the weights of preferences add up.
     ///
+    /// Where the two clash, the pod's own rule stays alone. A preferred spread gives way to any of the
+    /// pod's constraints for its key, and a required one to a required one. A
+    /// [`require_near`](Self::require_near) gives way if no one pod could match it and the pod's.
+    ///
     /// # Errors
     /// If these rules or the pod's have a mistake. The pod is then left as it was.
     pub fn apply_to(&self, pod: &mut PodSpec) -> Result<(), Error> {
-        let mut both = self.clone().and(&pod.affinity);
-        both.spread.extend(pod.topology_spread_constraints.iter().flatten().cloned());
+        self.topology_spread()?;
+        let theirs: Vec<_> = pod.topology_spread_constraints.iter().flatten().cloned().collect();
+        let (mut ours, near) = (self.clone(), Self::new().and(&pod.affinity).near.required);
+        ours.spread.retain(|default| !theirs.iter().any(|own| spread::gives_way(default, own)));
+        ours.near
+            .required
+            .retain(|term| can_match_one_pod(&near.iter().chain([term]).cloned().collect()));
+        let mut both = ours.and(&pod.affinity);
+        both.spread.extend(theirs);
         (pod.affinity, pod.topology_spread_constraints) =
             (both.affinity()?, both.topology_spread()?);
         Ok(())
+    }
+
+    /// As [`apply_to`](Self::apply_to), for defaults that a user may override. Each gives way if the pod
+    /// has any rule of its sort for the same key, be that required or preferred.
+    ///
+    /// | A default about | Gives way to |
+    /// |---|---|
+    /// | a label of nodes, or their name | a node affinity or a `nodeSelector` with that key |
+    /// | being near pods, or apart from them | a pod affinity or anti-affinity with that topology key |
+    /// | a spread | a constraint with that topology key |
+    ///
+    /// ```
+    /// use becalm_affinity::{Placement, label};
+    /// use k8s_openapi::api::core::v1::PodSpec;
+    ///
+    /// let mut pod = PodSpec { node_selector: Some([("disk".into(), "hdd".into())].into()), ..Default::default() };
+    /// Placement::new().require_nodes(label("disk").is("ssd")).apply_as_defaults(&mut pod)?;
+    /// assert!(pod.affinity.is_none());
+    /// # Ok::<(), becalm_affinity::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`apply_to`](Self::apply_to).
+    pub fn apply_as_defaults(&self, pod: &mut PodSpec) -> Result<(), Error> {
+        let mut defaults = PodSpec {
+            affinity: self.affinity()?,
+            topology_spread_constraints: self.topology_spread()?,
+            ..PodSpec::default()
+        };
+        crate::defaults::give_way(&mut defaults, pod);
+        let spread = defaults.topology_spread_constraints.unwrap_or_default();
+        Self { spread, ..Self::new().and(&defaults.affinity) }.apply_to(pod)
     }
 
     fn add(mut self, rule: &'static str, add: impl FnOnce(&mut Self) -> Result<(), Error>) -> Self {

@@ -127,3 +127,10 @@ pub(crate) fn arrange(
     }
     Ok(non_empty(constraints))
 }
+
+/// Whether one of our constraints gives way to one that the pod has.
+pub(crate) fn gives_way(ours: &TopologySpreadConstraint, own: &TopologySpreadConstraint) -> bool {
+    ours.topology_key == own.topology_key
+        && (ours.when_unsatisfiable == "ScheduleAnyway"
+            || ours.when_unsatisfiable == own.when_unsatisfiable)
+}

@@ -252,3 +252,69 @@ fn required_peers_that_no_one_pod_can_be_are_an_error() {
     assert!(near(db(), Peers::in_zone([("tier", "storage")])).is_ok());
     assert!(Placement::new().require_near(db()).prefer_near(1, cache()).affinity().is_ok());
 }
+
+#[test]
+fn a_default_gives_way_to_the_pods_own_rule_for_its_key() {
+    let (web, db, new) = ([("app", "web")], [("app", "db")], Placement::new);
+    let pod_of = |rules: &Placement| {
+        let mut pod = PodSpec::default();
+        rules.apply_to(&mut pod).map(|()| pod).unwrap()
+    };
+    let (zones, racks) = (|| Spread::over("zone", web), || Spread::over("rack", web));
+    let (ssd, linux) = (|| label("disk").is("ssd"), || label("os").is("linux"));
+    // Each row has ours, the pod's own, what stays of ours, and whether a plain `apply_to` gives way too.
+    for (ours, own, stays, is_a_clash) in [
+        (
+            new().spread(zones()).spread(racks()),
+            new().spread(zones().max_skew(2)),
+            new().spread(racks()),
+            true,
+        ),
+        (new().spread(zones()), new().spread(zones().required()), new(), true),
+        (
+            new().spread(zones().required()),
+            new().spread(zones().required().max_skew(3)),
+            new(),
+            true,
+        ),
+        (new().spread(zones().required()), new().spread(zones()), new(), false),
+        (
+            new().require_near(Peers::in_zone(web)),
+            new().require_near(Peers::in_zone(db)),
+            new(),
+            true,
+        ),
+        (new().one_per_node(web), new().prefer_apart(1, Peers::on_node(web)), new(), false),
+        (
+            new().prefer_apart(1, Peers::in_zone(web)).one_per_node(web),
+            new().require_near(Peers::in_zone(web)),
+            new().one_per_node(web),
+            false,
+        ),
+        (
+            new().require_nodes(ssd()).require_nodes(linux()),
+            new().prefer_nodes(1, label("disk").is("hdd")),
+            new().require_nodes(linux()),
+            false,
+        ),
+        (
+            new().require_nodes(Nodes::any_of([ssd(), linux()])),
+            new().require_nodes(label("disk").is("hdd")),
+            new(),
+            false,
+        ),
+        (
+            new().prefer_nodes(5, Nodes::named(["a"])),
+            new().require_nodes(Nodes::named(["b"])),
+            new(),
+            false,
+        ),
+    ] {
+        let [mut expected, mut by_defaults, mut by_adding] = [(); 3].map(|()| pod_of(&own));
+        stays.apply_to(&mut expected).unwrap();
+        ours.apply_as_defaults(&mut by_defaults).unwrap();
+        ours.apply_to(&mut by_adding).unwrap();
+        assert_eq!(by_defaults, expected);
+        assert_eq!(by_adding == expected, is_a_clash, "{by_adding:?}");
+    }
+}
