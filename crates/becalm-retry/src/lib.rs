@@ -4,6 +4,7 @@
 //!
 #![doc = include_str!("../README.md")]
 
+mod applied_status;
 mod arguments;
 mod attempts;
 mod edit;
@@ -13,6 +14,7 @@ mod refusal;
 mod retry;
 mod schedule;
 mod status;
+mod successor;
 mod turns;
 mod update;
 mod wire;

@@ -2,6 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use kube::{Api, Resource};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
@@ -108,7 +109,7 @@ impl Retry {
         K: Resource + Clone + Serialize + DeserializeOwned,
         R: ChangeResult<E>,
     {
-        self.update_part(Part::Object, api, start.name_and_object(), change).await
+        self.update_part(Part::Object, api, start.name_and_object(), editing(change)).await
     }
 
     /// As [`update`](Self::update), for the status subresource.
@@ -125,7 +126,44 @@ impl Retry {
         K: Resource + Clone + Serialize + DeserializeOwned,
         R: ChangeResult<E>,
     {
-        self.update_part(Part::Status, api, start.name_and_object(), change).await
+        self.update_part(Part::Status, api, start.name_and_object(), editing(change)).await
+    }
+
+    /// Writes your part of the status by server-side apply, as the [`manager`](Self::manager). What you
+    /// applied before and now leave out is removed, and other managers' fields stay. Conditions can be
+    /// shared only if their list is keyed by type.
+    ///
+    /// `acted_on` is the object that the reconciler was given. `status` gets the latest version that is
+    /// known, so that it can keep transition times, and may run several times. Nothing is written if the
+    /// status is in place already, or if its `observedGeneration`, or that of one of your conditions, is
+    /// newer than the generation that was acted on. Members that are null are left out.
+    ///
+    /// ```
+    /// use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+    /// use serde_json::json;
+    ///
+    /// async fn report(retry: &becalm_retry::Retry, api: &kube::Api<PodDisruptionBudget>, budget: &PodDisruptionBudget) -> bool {
+    ///     let status = |_latest: &PodDisruptionBudget| json!({"observedGeneration": budget.metadata.generation});
+    ///     retry.apply_status(api, budget, status).await.is_ok()
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    /// As [`update`](Self::update), and [`Error::Misuse`] without a manager.
+    pub async fn apply_status<K, S>(
+        &self,
+        api: &Api<K>,
+        acted_on: &K,
+        mut status: impl FnMut(&K) -> S,
+    ) -> Result<Updated<K>, Error>
+    where
+        K: Resource + Clone + Serialize + DeserializeOwned,
+        S: Serialize,
+    {
+        let metadata = acted_on.meta();
+        let start = (metadata.name.as_deref().unwrap_or_default(), Some(acted_on));
+        let change = move |latest: &mut K| Ok(Some(serde_json::to_value(status(latest))));
+        self.update_part(Part::AppliedStatus(metadata.generation), api, start, change).await
     }
 
     /// Runs any operation again for as long as it fails on a stale version. It must read afresh
@@ -185,18 +223,20 @@ impl Retry {
         outcome.unwrap_or_else(|_| Err(attempts.give_up(true)))
     }
 
-    async fn update_part<K, R, E>(
+    async fn update_part<K, E>(
         &self,
         part: Part,
         api: &Api<K>,
         (name, cached): (&str, Option<&K>),
-        mut change: impl FnMut(&mut K) -> R,
+        change: impl FnMut(&mut K) -> Result<Option<serde_json::Result<Value>>, E>,
     ) -> Result<Updated<K>, Error<E>>
     where
         K: Resource + Clone + Serialize + DeserializeOwned,
-        R: ChangeResult<E>,
     {
-        let wire = Wire::new(api, name, self.manager.as_deref(), part == Part::Status);
+        let wire = Wire::new(api, name, self.manager.as_deref(), part != Part::Object);
+        if matches!(part, Part::AppliedStatus(_)) && self.manager.is_none() {
+            return Err(wire.misuse("an apply needs `Retry::manager`"));
+        }
         if name.is_empty() {
             return Err(wire.misuse("it has no name"));
         }
@@ -213,8 +253,7 @@ impl Retry {
             if time_left < turn.time_needed().min(self.deadline / 2) {
                 return Err(attempts.give_up(true));
             }
-            let (change, began) =
-                (move |object: &mut K| change(object).into_result(), Instant::now());
+            let began = Instant::now();
             let result =
                 Update::new(&wire, part, &mut attempts, change).run(cached, &mut turn.last).await;
             if result.as_ref().is_ok_and(Updated::was_written) {
@@ -227,6 +266,13 @@ impl Retry {
             .unwrap_or_else(|_| Err(attempts.give_up(true)))
             .map_err(|error| attempts.disclose(error))
     }
+}
+
+/// A change that edits the object, and so gives no status to apply.
+fn editing<K, R: ChangeResult<E>, E>(
+    mut change: impl FnMut(&mut K) -> R,
+) -> impl FnMut(&mut K) -> Result<Option<serde_json::Result<Value>>, E> {
+    move |object| change(object).into_result().map(|()| None)
 }
 
 impl fmt::Debug for Retry {

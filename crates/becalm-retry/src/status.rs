@@ -6,8 +6,6 @@ use kube::core::Status;
 
 const MOST_CAUSES: usize = 64;
 pub(crate) const WITHHELD: &str = "the message is withheld, since it may quote the Secret";
-const NOT_SERVED: [&str; 2] =
-    ["404 page not found", "the server could not find the requested resource"];
 
 /// The server's refusal among an error's causes.
 pub(crate) fn status_in<'e>(error: &'e (dyn std::error::Error + 'static)) -> Option<&'e Status> {
@@ -23,11 +21,25 @@ pub(crate) fn is_by_admission(status: &Status) -> bool {
     status.message.starts_with("admission webhook") || status.message.contains("AdmissionPolicy '")
 }
 
+/// The server names a missing object in the details of its 404. For a missing kind or version it has no
+/// name to give, and neither has a proxy. Their words differ, and so do not count.
 pub(crate) fn is_kind_not_served(status: &Status) -> bool {
     let names_nothing = status.details.as_ref().is_none_or(|details| details.name.is_empty());
     status.code == 404
         && names_nothing
-        && NOT_SERVED.iter().any(|text| status.message.starts_with(text))
+        && !is_by_admission(status)
+        && !status.message.starts_with("namespaces \"")
+}
+
+/// Whether a write that got this answer is sure not to have been stored. Anything between us and the
+/// server can time out or refuse after it has passed the write on. A 429 that the server's own flow control
+/// has marked comes before the write is looked at.
+pub(crate) fn rules_out_a_write(code: u16, headers: &http::HeaderMap) -> bool {
+    match code {
+        429 => headers.contains_key("x-kubernetes-pf-flowschema-uid"),
+        408 | 499 => false,
+        code => (400..500).contains(&code),
+    }
 }
 
 /// Withholds whatever in a refusal of a Secret may quote it. The server's own 404, 409 and refusal by

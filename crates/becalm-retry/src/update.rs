@@ -7,11 +7,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    Error,
+    Error, applied_status,
     attempts::Attempts,
     edit,
     refusal::Refusal,
     status,
+    successor::Sent,
     wire::{Answer, Wire},
 };
 
@@ -63,6 +64,8 @@ impl<K> Updated<K> {
 pub(crate) enum Part {
     Object,
     Status,
+    /// The closure gives our whole part of the status, for the pass that acted on this generation.
+    AppliedStatus(Option<i64>),
 }
 
 /// The object, as its Rust type shows it, around one call of the closure.
@@ -70,24 +73,25 @@ struct Edited<K> {
     object: K,
     before: Value,
     after: Value,
+    is_needed: bool,
 }
 
 pub(crate) struct Update<'u, 'a, K, F> {
     wire: &'u Wire<'u>,
     part: Part,
     attempts: &'u mut Attempts<'a>,
+    /// It edits the object, or gives the status to apply.
     change: F,
     /// The object that this update is about, once one has been seen.
     uid: Option<String>,
-    /// The version to which the last write was bound.
-    written_over: Value,
+    last_sent: Option<Sent>,
     kind: PhantomData<fn(K)>,
 }
 
 impl<'u, 'a, K, E, F> Update<'u, 'a, K, F>
 where
     K: Resource + Clone + Serialize + DeserializeOwned,
-    F: FnMut(&mut K) -> Result<(), E>,
+    F: FnMut(&mut K) -> Result<Option<serde_json::Result<Value>>, E>,
 {
     pub(crate) fn new(
         wire: &'u Wire<'u>,
@@ -95,15 +99,7 @@ where
         attempts: &'u mut Attempts<'a>,
         change: F,
     ) -> Self {
-        Self {
-            wire,
-            part,
-            attempts,
-            change,
-            uid: None,
-            written_over: Value::Null,
-            kind: PhantomData,
-        }
+        Self { wire, part, attempts, change, uid: None, last_sent: None, kind: PhantomData }
     }
 
     /// `last` passes from turn to turn.
@@ -146,12 +142,25 @@ where
             };
             // Writes that are bound to one version cannot both be stored. A later version may be the
             // result of our own write, and the change is not found to be there.
-            let version = &base.object["metadata"]["resourceVersion"];
-            if self.attempts.may_have_written && *version != self.written_over {
-                return Err(self.attempts.in_doubt());
+            let sent = Sent { base: base.object, changed: body };
+            if self.attempts.may_have_written
+                && let Some(earlier) =
+                    self.last_sent.take().filter(|it| it.version() != sent.version())
+            {
+                let next = self.wire.version_after(earlier.version().unwrap_or_default()).await;
+                if !next.is_some_and(|next| earlier.was_overtaken_by(&next, self.wire.manager)) {
+                    return Err(self.attempts.in_doubt());
+                }
+                self.attempts.may_have_written = false;
             }
-            self.written_over = version.clone();
-            let error = match self.wire.replace(&body, self.attempts).await {
+            let body = &self.last_sent.insert(sent).changed;
+            let result = match self.part {
+                Part::AppliedStatus(_) => {
+                    self.wire.apply_status(&only_status(body), self.attempts).await
+                }
+                _ => self.wire.replace(body, self.attempts).await,
+            };
+            let error = match result {
                 Ok(answer) => return self.written(answer, last),
                 Err(error) => error,
             };
@@ -181,19 +190,24 @@ where
             return Ok(None);
         };
         self.attempts.begin();
-        let Edited { object, before, after } = self.edit(cached.clone())?;
-        if before == after {
+        let Edited { object, before, after, is_needed } = self.edit(cached.clone(), None)?;
+        if !is_needed {
             return Ok(Some(Updated {
                 object,
                 was_written: false,
                 is_secret: self.wire.is_secret,
             }));
         }
-        let mut operations = edit::operations(&before, &after);
-        operations
-            .push(json!({"op": "add", "path": "/metadata/resourceVersion", "value": version}));
-        self.written_over = json!(version);
-        match self.wire.patch(operations, self.attempts).await {
+        let sent = self.last_sent.insert(Sent { base: before, changed: after });
+        let result = if let Part::AppliedStatus(_) = self.part {
+            self.wire.apply_status(&only_status(&sent.changed), self.attempts).await
+        } else {
+            let mut operations = edit::operations(&sent.base, &sent.changed);
+            operations
+                .push(json!({"op": "add", "path": "/metadata/resourceVersion", "value": version}));
+            self.wire.patch(operations, self.attempts).await
+        };
+        match result {
             Ok(answer) => self.written(answer, last).map(Some),
             Err(kube::Error::Api(status)) if calls_for_a_read(&status) => {
                 self.attempts.trace_conflict(Duration::ZERO);
@@ -209,31 +223,52 @@ where
             Ok(answer) if self.is_ours(&answer) => Ok(answer),
             Ok(_) => Err(Error::Recreated { object }),
             Err(kube::Error::Api(source)) if source.is_not_found() => Err(match self.uid {
-                Some(_) => Error::Deleted { object },
-                None => Error::NotFound { object, source },
+                // A version that is no longer served gives 404 too, while the object lives on.
+                Some(_) if !status::is_kind_not_served(&source) => Error::Deleted { object },
+                _ => Error::NotFound { object, source },
             }),
             Err(error) => Err(self.wire.request_error(error)),
         }
     }
 
     fn prepare(&mut self, base: &Answer) -> Result<Prepared<K>, Error<E>> {
-        let Edited { object, before, after } = self.edit(self.typed(base)?)?;
-        if before == after {
+        let Edited { object, before, after, is_needed } =
+            self.edit(self.typed(base)?, Some(&base.object))?;
+        if !is_needed {
             return Ok(Prepared::Unchanged(object));
+        } else if let Part::AppliedStatus(_) = self.part {
+            return Ok(Prepared::Write(after));
         }
         edit::rebase(&before, &after, &base.object)
             .map(Prepared::Write)
             .map_err(|pointer| Error::UnmatchedItem { object: self.wire.label.clone(), pointer })
     }
 
-    fn edit(&mut self, mut object: K) -> Result<Edited<K>, Error<E>> {
+    /// `stored` is the server's own answer, if the object is from one.
+    fn edit(&mut self, mut object: K, stored: Option<&Value>) -> Result<Edited<K>, Error<E>> {
         let wire = self.wire;
         let to_json = |object: &K| serde_json::to_value(object).map_err(|e| wire.json_error(&e));
         let identity = |object: &K| (object.meta().name.clone(), object.meta().namespace.clone());
         let (before, was) = (to_json(&object)?, identity(&object));
         let guards = (object.meta().uid.clone(), object.meta().resource_version.clone());
 
-        (self.change)(&mut object).map_err(Error::Caller)?;
+        let status = (self.change)(&mut object).map_err(Error::Caller)?;
+        if let (Part::AppliedStatus(generation), Some(status)) = (self.part, status) {
+            let mut status = status.map_err(|error| wire.json_error(&error))?;
+            let before = stored.cloned().unwrap_or(before);
+            if !status.is_object() || !before["kind"].is_string() {
+                return Err(wire.misuse(
+                    "the status must be a map, and the object must have its apiVersion and kind",
+                ));
+            }
+            applied_status::drop_nulls(&mut status);
+            let manager = wire.manager.unwrap_or_default();
+            let is_needed = !applied_status::is_overtaken(&status, &before, manager, generation)
+                && !applied_status::is_in_place(&status, &before, manager);
+            let mut after = before.clone();
+            after["status"] = status;
+            return Ok(Edited { object, before, after, is_needed });
+        }
         if identity(&object) != was {
             return Err(wire.misuse("the change edits its name or namespace"));
         }
@@ -243,7 +278,7 @@ where
         if self.part == Part::Status && !beside_status(&before).eq(beside_status(&after)) {
             return Err(wire.misuse("update_status may change only the status"));
         }
-        Ok(Edited { object, before, after })
+        Ok(Edited { is_needed: before != after, object, before, after })
     }
 
     fn written(&self, answer: Answer, last: &mut Option<Answer>) -> Result<Updated<K>, Error<E>> {
@@ -275,6 +310,13 @@ fn calls_for_a_read(refusal: &Status) -> bool {
         refusal.is_invalid() && causes.all(|cause| matches!(&*cause.field, "" | "patch"));
     !status::is_by_admission(refusal)
         && (matches!(refusal.code, 404 | 413) || is_outdated || does_not_fit)
+}
+
+/// The body of an apply of this object's status, bound to its version.
+fn only_status(object: &Value) -> Value {
+    let metadata = &object["metadata"];
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": object["status"],
+        "metadata": {"name": metadata["name"], "resourceVersion": metadata["resourceVersion"]}})
 }
 
 fn beside_status(object: &Value) -> impl Iterator<Item = (&String, &Value)> {

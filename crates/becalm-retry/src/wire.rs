@@ -3,12 +3,14 @@
 use std::{
     convert::Infallible,
     future::ready,
+    pin::pin,
     time::{Duration, Instant},
 };
 
+use futures::AsyncBufReadExt;
 use kube::{
     Api, Client,
-    api::{GetParams, Patch, PatchParams, PostParams},
+    api::{GetParams, Patch, PatchParams, PostParams, WatchParams},
     client::Body,
     core::{Request, Status},
 };
@@ -24,6 +26,9 @@ use crate::{
 const MOST_RESENDS: u32 = 15;
 const FIRST_RESEND: Duration = Duration::from_millis(5);
 
+/// The server sends the events that it already has at once.
+const WATCH_TIMEOUT: Duration = Duration::from_secs(2);
+
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// The object as the server sent it.
@@ -37,7 +42,7 @@ pub(crate) struct Wire<'w> {
     client: Client,
     request: Request,
     name: &'w str,
-    manager: Option<&'w str>,
+    pub(crate) manager: Option<&'w str>,
     is_status: bool,
     pub(crate) is_secret: bool,
     /// For people: `configmaps default/settings`.
@@ -124,8 +129,40 @@ impl<'w> Wire<'w> {
         .await
     }
 
+    pub(crate) async fn apply_status(
+        &self,
+        body: &Value,
+        attempts: &mut Attempts<'_>,
+    ) -> kube::Result<Answer> {
+        let params = PatchParams::apply(self.manager.unwrap_or_default()).force();
+        self.write(
+            attempts,
+            self.request.patch_subresource("status", self.name, &params, &Patch::Apply(body)),
+        )
+        .await
+    }
+
+    /// The version of the object that came after this one, if a watch shows it.
+    pub(crate) async fn version_after(&self, version: &str) -> Option<Value> {
+        let params = WatchParams::default()
+            .fields(&format!("metadata.name={}", self.name))
+            .disable_bookmarks();
+        let first_line = async {
+            let events = self
+                .client
+                .request_stream(self.request.watch(&params, version).ok()?)
+                .await
+                .ok()?;
+            let mut line = String::new();
+            pin!(events).read_line(&mut line).await.ok()?;
+            serde_json::from_str::<Value>(&line).ok()
+        };
+        let mut event = tokio::time::timeout(WATCH_TIMEOUT, first_line).await.ok()??;
+        (event["type"] == "MODIFIED").then(|| event["object"].take())
+    }
+
     /// Sends a write, and again after a 429, 503 or 504. kube would do that itself, but without saying
-    /// which it was, and only a 504 leaves open whether the write was stored.
+    /// so, and each of these may leave open whether the write was stored.
     async fn write(&self, attempts: &mut Attempts<'_>, request: Built) -> kube::Result<Answer> {
         let (parts, body) = request.map_err(kube::Error::BuildRequest)?.into_parts();
         let mut resends = 0;
@@ -135,7 +172,8 @@ impl<'w> Wire<'w> {
             attempts.may_have_written = true;
             let response = self.client.send(request).await?;
             let code = response.status().as_u16();
-            attempts.may_have_written = was_in_doubt || !matches!(code, 400..500 | 503);
+            attempts.may_have_written =
+                was_in_doubt || !status::rules_out_a_write(code, response.headers());
             let asked_pause = response.headers().get(http::header::RETRY_AFTER);
             let asked_pause = asked_pause.and_then(|text| text.to_str().ok()?.parse().ok());
             let answer = self.receive(response, asked_at).await;

@@ -1,5 +1,6 @@
 //! becalm-retry.
 
+mod applying;
 mod contention;
 mod finalizers;
 mod once;

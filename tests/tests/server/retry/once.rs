@@ -60,6 +60,43 @@ async fn a_write_whose_answer_is_lost_is_not_made_again() {
     assert_eq!(count(updated.unwrap().object()), "1");
 }
 
+fn faults() -> Vec<Fault> {
+    [408, 429, 500, 502, 503, 504].map(Fault::status).into_iter().chain([Fault::reset()]).collect()
+}
+
+#[tokio::test]
+async fn each_fault_before_or_after_the_commit_leaves_a_count_that_the_results_account_for() {
+    for fault in faults().into_iter().flat_map(|it| [it, it.after_commit()]) {
+        let stage = Stage::new().await;
+        let (mut done, mut doubted) = (0, 0);
+        for (is_cached, has_a_rival) in [(false, false), (true, false), (false, true), (true, true)]
+        {
+            let (maps, cached) = (faulty_maps(&stage, fault), stage.maps.get("c").await.unwrap());
+            let mut rival = has_a_rival.then(|| json!({"data": {"rival": is_cached.to_string()}}));
+            let change = |map: &mut ConfigMap| {
+                if let Some(patch) = rival.take() {
+                    meanwhile(async |other| {
+                        drop(other.patch(&stage.map, &patch, "other").await.unwrap())
+                    });
+                }
+                increment(map);
+            };
+            let result = match is_cached {
+                true => Retry::new().update(&maps, &cached, change).await,
+                false => Retry::new().update(&maps, "c", change).await,
+            };
+            done += usize::from(result.is_ok());
+            doubted += usize::from(result.is_err_and(|error| error.may_have_been_written()));
+            let stored: usize = count(&stage.maps.get("c").await.unwrap()).parse().unwrap();
+            assert!(
+                (done..=done + doubted).contains(&stored),
+                "{fault:?}: {stored} for {done} and {doubted}"
+            );
+        }
+        assert_eq!(done + doubted, 4, "{fault:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_real_conflict_after_a_429_or_503_is_still_absorbed() {
     for code in [429, 503] {
@@ -85,7 +122,7 @@ async fn sixty_four_writers_behind_a_faulty_proxy_can_account_for_the_count() {
     for (is_shared, may_commit) in [(true, false), (true, true), (false, false), (false, true)] {
         let (stage, shared, mut rng) = (Stage::new().await, Retry::new(), Rng::with_seed(3));
         stage.proxy.intercept(move |_| {
-            let fault = rng.choice([Fault::status(504), Fault::reset()])?;
+            let fault = rng.choice(faults())?;
             let fault = if may_commit && rng.bool() { fault.after_commit() } else { fault };
             (rng.u8(..4) == 0).then_some(fault)
         });
