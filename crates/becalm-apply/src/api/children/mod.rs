@@ -12,6 +12,7 @@ mod running;
 mod set;
 mod summary;
 mod survey;
+mod sweep;
 mod take_down;
 
 #[cfg(feature = "controller")]
