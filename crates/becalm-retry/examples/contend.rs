@@ -3,7 +3,11 @@
 //! Each writer adds 1 to `data.count` of the ConfigMap `default/counter`, INCREMENTS times. The
 //! writers share one handle, or with `--separate` have one each, as separate processes would.
 
-use std::{env, io, process::ExitCode, time::Instant};
+use std::{
+    env, io,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use becalm_retry::{Error, Retry};
@@ -37,8 +41,10 @@ async fn contend() -> Result<()> {
     let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
     let maps = Api::<ConfigMap>::namespaced(Client::try_from(config)?, "default");
 
-    let (shared, started) = (Retry::new(), Instant::now());
-    let handles = (0..writers).map(|_| if separate { Retry::new() } else { shared.clone() });
+    // On a busy machine, the last of many writers waits for longer than the usual deadline.
+    let new = || Retry::new().deadline(Duration::from_secs(300));
+    let (shared, started) = (new(), Instant::now());
+    let handles = (0..writers).map(|_| if separate { new() } else { shared.clone() });
     let results = join_all(handles.map(|retry| write(retry, &maps, increments))).await;
     let failures: Vec<_> = results.into_iter().filter_map(Result::err).collect();
     failures.iter().for_each(|error| tracing::error!("{error:#}"));
