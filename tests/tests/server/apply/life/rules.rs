@@ -52,6 +52,15 @@ impl Family {
         })
     }
 
+    /// Whether a wanted child of this kind waits, and no live child of ours has its name. A stranger
+    /// of that name is no successor.
+    fn lacks_a_successor(&self, slot: Slot, parent: &Value) -> bool {
+        spec::wants(parent).iter().any(|(other, want)| {
+            let is_there = self.ours.contains_key(other) && !self.stored[other].is_terminating;
+            other.kind == slot.kind && want.mode == "wait" && !is_there
+        })
+    }
+
     /// Whether a child of this set cannot be applied.
     fn is_blocked(&self, set: &str, parent: &Value) -> bool {
         spec::wants(parent).iter().any(|(slot, want)| {
@@ -131,7 +140,7 @@ impl Family {
                 (None, Some((child, set))) if !self.is_blocked(set, parent) => {
                     if self.must_be_spared(slot, parent) {
                         child.controller.as_str().map(|_| "is spared, and left to the collector")?
-                    } else if self.may_get_a_successor(slot, parent) || slot.is_data() {
+                    } else if self.lacks_a_successor(slot, parent) || slot.is_data() {
                         return None;
                     } else {
                         "is left over"
