@@ -11,7 +11,7 @@ use example_database::Database;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
-    Api, CustomResourceExt,
+    Api, CustomResourceExt, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
     runtime::controller::{Action, Config, Controller},
 };
@@ -42,7 +42,7 @@ pub(crate) async fn measure(report: &mut Report) -> Result<()> {
     let (few, others) = (server.namespace().await?, server.namespace().await?);
     let family = |index: usize| -> Result<(Secret, ConfigMap)> {
         let (name, namespace) = (format!("n{index}"), if index < FEW { &few } else { &others });
-        let parent = json!({"metadata": {"name": name, "namespace": namespace, "uid": name}});
+        let parent = json!({"metadata": {"name": name, "namespace": namespace}});
         let child =
             json!({"metadata": {"name": name, "namespace": namespace}, "data": {"image": "app"}});
         Ok((from_value(parent)?, from_value(child)?))
@@ -51,7 +51,13 @@ pub(crate) async fn measure(report: &mut Report) -> Result<()> {
     let applier = start();
     let create = async |index: usize| {
         let (parent, child) = family(index)?;
-        let made = applier.children(&parent).kind::<ConfigMap>().apply(&child).await?;
+        let parents = Api::namespaced(server.client(), &parent.namespace().unwrap_or_default());
+        let parent: Secret = parents.create(&PostParams::default(), &parent).await?;
+        let children = applier.children(&parent).kind::<ConfigMap>();
+        let made = children.apply(&child).await?;
+        // The first parent's passes are timed, and so its record has to be whole.
+        ensure!(index > 0 || children.prune().await.is_finished());
+        let parent = parents.get(&parent.name_any()).await?;
         anyhow::Ok((parent, child, Arc::new(made.object().context("not applied")?.clone())))
     };
     let families: Vec<_> = stream::iter(0..MANY).map(create).buffered(8).try_collect().await?;
