@@ -117,7 +117,8 @@ pub(super) fn owner_hash(call: &Call) -> u32 {
 /// Fails if the owner is going, since the collector would then take the object along.
 pub(super) fn check_may_adopt(call: &Call, state: &State, memory: &Memory) -> Step<()> {
     // A set reads its parent before each write anyway.
-    let Some(owner) = call.options.owner.as_ref().filter(|_| call.options.set.is_none()) else {
+    let parent = call.options.set.as_ref().map(|set| &set.parent.target);
+    let Some(owner) = call.options.owner.as_ref().filter(|it| Some(&it.target) != parent) else {
         return Ok(());
     };
     if owner.is_terminating {

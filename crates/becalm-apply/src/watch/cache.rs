@@ -10,7 +10,7 @@ use kube::core::DynamicObject;
 use serde_json::Value;
 
 use super::{
-    feed::{Event, Feed, Watch},
+    feed::{Event, Feed, Health, Watch},
     lock,
 };
 use crate::{
@@ -25,6 +25,8 @@ type Key = (Option<String>, String);
 
 pub(crate) struct Cache {
     pub(crate) watch: Watch,
+    /// This is known of a kind that is watched from its first use, and not of one that was named.
+    pub(crate) is_namespaced: Option<bool>,
     parse: Parse,
     objects: Mutex<Objects>,
     /// What the list that is under way has given so far.
@@ -80,6 +82,7 @@ impl Cache {
     pub(crate) fn new(place: Target, parse: Parse) -> Self {
         Self {
             watch: Watch::new(place),
+            is_namespaced: None,
             parse,
             objects: Mutex::default(),
             listing: Mutex::default(),
@@ -126,7 +129,7 @@ impl Feed for Cache {
                 let (new, mut objects) =
                     (std::mem::take(&mut *lock(&self.listing)), lock(&self.objects));
                 // The passes so far have waited for the first list.
-                if self.watch.health() != super::feed::Health::Starting {
+                if self.watch.health() != Health::Starting {
                     changed.extend(objects.not_in(&new).chain(new.not_in(&objects)).cloned());
                 }
                 *objects = new;

@@ -138,11 +138,20 @@ impl Registry {
         lock(&self.0).running.iter().any(|it| it.parent_kind == kind && it.parents.has(parent))
     }
 
-    /// The places in which a watch runs.
-    pub(crate) fn watched(&self, kind: &str) -> Vec<Target> {
+    /// The kinds that have been used so far, each as a place for a parent's record. That names only this
+    /// namespace, so that the operator can later be given fewer rights.
+    pub(crate) fn watched(&self, kind: &str, namespace: Option<&str>) -> Vec<Target> {
         let state = lock(&self.0);
-        let watches = state.caches(kind).map(|cache| &cache.watch);
-        watches.filter(|it| it.health() == Health::Running).map(|it| it.place.clone()).collect()
+        let place = |cache: &Arc<Cache>| {
+            let namespace = if cache.is_namespaced? { Some(namespace?.into()) } else { None };
+            Some(Target { namespace, ..cache.watch.place.clone() })
+                .filter(|it| cache.watch.place.covers(it))
+        };
+        state
+            .caches(kind)
+            .filter(|it| it.watch.health() == Health::Running)
+            .filter_map(place)
+            .collect()
     }
 
     /// The cache that covers a target in the target's version. With `parse`, one is started if need be.
@@ -161,7 +170,9 @@ impl Registry {
         state.for_parent(kind, parent).into_iter().find_map(|watches| {
             watches.caches.retain(|(_, task)| !task.is_finished());
             let place = watches.place_for(target)?;
-            Some(watches.start_cache(Cache::new(place, parse)))
+            let mut cache = Cache::new(place, parse);
+            cache.is_namespaced = Some(target.namespace.is_some());
+            Some(watches.start_cache(cache))
         })
     }
 

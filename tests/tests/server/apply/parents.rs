@@ -439,3 +439,12 @@ async fn rolling_under_an_ignored_path_is_refused() {
         assert_eq!(matches!(result, Err(Error::Misuse { .. })), is_refused, "{result:?}");
     }
 }
+
+#[tokio::test]
+async fn an_apply_that_is_awaited_after_its_pass_has_finished_still_works() {
+    let scene = Scene::bare().await;
+    let children = scene.secrets(&scene.parent("parent").await);
+    let late = children.apply(&scene.secret("late"));
+    assert!(children.finish().await.children()[0].error().is_some());
+    assert!(late.await.unwrap().applied().is_some());
+}

@@ -277,3 +277,16 @@ async fn the_children_of_a_parent_that_has_gone_are_forgotten_unasked() {
     }
     panic!("the child is never forgotten");
 }
+
+#[tokio::test]
+async fn an_operator_that_watched_everywhere_can_go_on_with_only_a_role() {
+    let mut scene = Scene::bare().await;
+    let watcher = Watcher::run(scene.controller().watch_children(&scene.applier));
+    scene.parent("parent").await;
+    watcher.until_woken("parent", 0).await;
+    let child = scene.account("child");
+    scene.until_silent("parent", async |set| drop(set.apply(&child).await.unwrap())).await;
+    scene.restart_limited(json!([{"apiGroups": [""], "resources": ["*"], "verbs": ["*"]}])).await;
+    let pruned = scene.applier.children(&scene.parent("parent").await).prune().await;
+    assert!(pruned.is_finished() && pruned.deleted().len() == 1, "{pruned:?}");
+}

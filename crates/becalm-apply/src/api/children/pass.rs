@@ -26,6 +26,8 @@ pub(super) struct Pass {
     pub(super) named: Vec<Target>,
     named_by_controllers: usize,
     pub(super) takes_any_kind: bool,
+    /// Whether a running controller has the parent.
+    pub(super) is_watched: bool,
     pub(super) has_references: bool,
     pub(super) only_looks: bool,
     /// Whether a pass had had a newer copy of the parent when this one began.
@@ -72,6 +74,7 @@ impl Pass {
             named_by_controllers: named.len(),
             named,
             takes_any_kind,
+            is_watched,
             has_references: true,
             only_looks: false,
             is_outdated,
@@ -161,8 +164,8 @@ impl Pass {
             !is_recorded && !is_first_child && !applier.kinds.refuses_records(&self.parent.target);
         if set.must_record || may_record {
             // One write records all the kinds that the pass is likely to use.
-            let mut others = applier.watches.watched(&self.parent_kind);
-            others.retain(|it| it.namespace.is_none() || it.namespace == target.namespace);
+            let namespace = target.namespace().or(self.parent.target.namespace());
+            let others = applier.watches.watched(&self.parent_kind, namespace);
             set.to_record = [vec![self.place_of(target)], self.named.clone(), others].concat();
         }
         // The event of a create wakes the parent, whose next pass prunes the child if it is unwanted by then.
@@ -191,7 +194,10 @@ impl Pass {
             progress.has_written = true;
             progress.recorded.extend(recorded);
         }
-        progress.children[index] = child;
+        // The pass may have been finished before this apply was awaited.
+        if let Some(slot) = progress.children.get_mut(index) {
+            *slot = child;
+        }
     }
 
     /// Lets the pass apply the child again, since the call that took it has not got there.

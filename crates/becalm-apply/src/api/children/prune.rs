@@ -135,7 +135,7 @@ impl Children<'_> {
         if let Some(record) =
             self.pass.record_in_copy(self.applier).filter(|it| !self.is_to_write(it, update))
         {
-            let mut is_watched = !in_use.is_empty() || self.pass.takes_any_kind;
+            let mut is_watched = !in_use.is_empty() || self.pass.is_watched;
             for place in distinct(in_use) {
                 is_watched &= self.believed_cache(place, true).await.is_some();
             }

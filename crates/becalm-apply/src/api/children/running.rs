@@ -8,6 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -117,11 +118,8 @@ impl<K: Applicable> Running<'_, K> {
             Ok(Some(skipped)) => Ok(skipped),
             Err(error) => Err(error),
         };
-        if let (true, None, Some(namespace)) = (
-            result.as_ref().map_or(true, |it| it.skipped().is_some()),
-            target.namespace(),
-            namespace,
-        ) {
+        let is_applied = result.as_ref().is_ok_and(|it| it.applied().is_some());
+        if let Some(namespace) = namespace.filter(|_| !is_applied && target.namespace().is_none()) {
             // The kind may be served in another version, and its scope may not be known.
             let beside_parent = Target { namespace: Some(namespace.into()), ..target.clone() };
             pass.want(&applier, &beside_parent, Some(Pending::Unapplied));
@@ -216,8 +214,7 @@ async fn replace_stuck_pod(applier: &Applier, call: &Call, set: &dyn Object) -> 
         .await?;
     let Some(pod) = workloads::stuck_pod(&set, &pods) else { return Ok(()) };
     let text = |name: &str| pod["metadata"][name].as_str().map(String::from);
-    let target =
-        call.target.beside::<k8s_openapi::api::core::v1::Pod>(&text("name").unwrap_or_default());
+    let target = call.target.beside::<Pod>(&text("name").unwrap_or_default());
     let removal = Removal {
         subject: Subject::Pod { version: text("resourceVersion") },
         ..Removal::default()

@@ -93,10 +93,9 @@ impl Applier {
             namespace: namespace.map(Into::into),
             name: name.into(),
         };
-        self.families
-            .remove(&parent_name(&parent))
-            .iter()
-            .for_each(|child| self.engine.forget(child));
+        let parent = parent_name(&parent);
+        self.families.remove(&parent).iter().for_each(|child| self.engine.forget(child));
+        self.watches.forget_readers(&[parent].into());
     }
 }
 

@@ -1,11 +1,15 @@
-//! Finds a parent's children on the server.
+//! Finds on the server a parent's children, and the other objects that a pass needs.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::{
+    api::core::v1::Pod,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use kube::core::{ApiResource, Status};
 use serde_json::Value;
 
 use crate::{
     formats::membership::Membership,
+    kinds::workloads,
     model::{Target, object::items, refusal},
     plan::{Answers, Question, Step, fail, served},
 };
@@ -77,8 +81,8 @@ pub(crate) fn get(answers: &Answers, target: &Target) -> Step<Option<Value>> {
 
 /// The pods that a workload selects.
 pub(crate) fn pods_of(answers: &Answers, target: &Target, workload: &Value) -> Step<Value> {
-    let pods = target.beside::<k8s_openapi::api::core::v1::Pod>("");
-    let selector = crate::kinds::workloads::selector(workload).unwrap_or_default().to_string();
+    let pods = target.beside::<Pod>("");
+    let selector = workloads::selector(workload).unwrap_or_default().to_string();
     let list = answers.to(Question::ListLabelled(Box::new(pods.clone()), selector))?;
     Ok(list.map_err(|status| pods.refusal_error(status).during("list"))?.clone())
 }
