@@ -29,6 +29,8 @@ pub(super) struct Pass {
     /// Whether a running controller has the parent.
     pub(super) is_watched: bool,
     pub(super) has_references: bool,
+    pub(super) requires_references: bool,
+    pub(super) data_outlives_parent: bool,
     pub(super) only_looks: bool,
     /// Whether a pass had had a newer copy of the parent when this one began.
     pub(super) is_outdated: bool,
@@ -76,6 +78,8 @@ impl Pass {
             takes_any_kind,
             is_watched,
             has_references: true,
+            requires_references: false,
+            data_outlives_parent: false,
             only_looks: false,
             is_outdated,
             shared: Arc::default(),

@@ -16,7 +16,7 @@ use super::{Child, Conditional, Reconciled, pass::Pass, reconciled::Inner};
 use crate::{
     api::{applier::Applier, apply::Apply},
     formats::membership,
-    kinds::workloads,
+    kinds::{data, workloads},
     memory::families::Pending,
     model::{
         Error, Outcome, Skip, Target,
@@ -152,6 +152,12 @@ impl<K: Applicable> Running<'_, K> {
             *desired = Err(twice);
         }
 
+        let outlives_parent = desired.as_ref().is_ok_and(membership::asks_to_be_kept)
+            || (pass.data_outlives_parent && data::is_data(target));
+        if pass.requires_references && writes && !outlives_parent && desired.is_ok() {
+            pass.parent.reference_for(target).map(drop).unwrap_or_else(|it| *desired = Err(it));
+        }
+
         let parse = desired.is_ok().then_some(object::parse::<K> as object::Parse);
         let mut health = None;
         if let Some(cache) = applier.watches.cache(&pass.parent_kind, parent, target, parse) {
@@ -163,9 +169,8 @@ impl<K: Applicable> Running<'_, K> {
                 *cached = found.and_then(Result::ok);
             }
         }
-        let refers = pass.has_references
-            && pass.parent.reference_for(target).is_ok()
-            && !desired.as_ref().is_ok_and(membership::asks_to_be_kept);
+        let refers =
+            pass.has_references && pass.parent.reference_for(target).is_ok() && !outlives_parent;
         options.owner = options.owner.take().or_else(|| refers.then(|| pass.parent.clone()));
         pass.complete(applier, target, options, health == Some(Health::Running));
         recorded.extend(options.set.iter().flat_map(|set| set.to_record.clone()));

@@ -140,6 +140,37 @@ impl<'a> Children<'a> {
         self
     }
 
+    /// Takes children of any kind, with none named and no controller. That needs `get` and `patch` on the
+    /// parent, whose record of kinds takes the place of the names.
+    ///
+    /// ```
+    /// use becalm_apply::{Applier, Children};
+    /// use k8s_openapi::api::core::v1::ConfigMap;
+    ///
+    /// fn with_no_finalizer<'a>(applier: &'a Applier, parent: &ConfigMap) -> Children<'a> {
+    ///     applier.children(parent).any_kind().require_owner_references().data_outlives_parent()
+    /// }
+    /// ```
+    pub fn any_kind(mut self) -> Self {
+        Arc::make_mut(&mut self.pass).takes_any_kind = true;
+        self
+    }
+
+    /// Refuses a child that cannot refer to the parent, with [`Error::InvalidOwner`](crate::Error), unless
+    /// it is meant to outlive the parent. It is for a parent without a finalizer, which would leave such a
+    /// child behind. [`any_kind`](Self::any_kind) has an example.
+    pub fn require_owner_references(mut self) -> Self {
+        Arc::make_mut(&mut self.pass).requires_references = true;
+        self
+    }
+
+    /// Gives no owner reference to a claim, a volume, a snapshot, a Namespace or a CRD, so the collector
+    /// leaves them when the parent is deleted. [`any_kind`](Self::any_kind) has an example.
+    pub fn data_outlives_parent(mut self) -> Self {
+        Arc::make_mut(&mut self.pass).data_outlives_parent = true;
+        self
+    }
+
     /// Gives no child an owner reference, so the collector takes none of them. It is then for a finalizer
     /// to [take the set down](Self::take_down), whose order even a deletion in the foreground keeps.
     ///

@@ -50,6 +50,22 @@ impl Children<'_> {
     /// Ends the pass: it [prunes](Self::prune), and gives each child's result.
     pub async fn finish(self) -> Summary {
         let pruned = self.prune_unwanted().await;
+        self.sum_up(pruned)
+    }
+
+    /// Ends a pass that was cut short. It gives each child's result and prunes nothing, since the pass may
+    /// not have come to all the children that are wanted.
+    ///
+    /// ```
+    /// async fn end(children: becalm_apply::Children<'_>, has_failed: bool) -> becalm_apply::Summary {
+    ///     if has_failed { children.abandon() } else { children.finish().await }
+    /// }
+    /// ```
+    pub fn abandon(self) -> Summary {
+        self.sum_up(Pruned::skip("the pass was cut short"))
+    }
+
+    fn sum_up(self, pruned: Pruned) -> Summary {
         let progress = std::mem::take(&mut *self.pass.progress());
         let times = progress.children.iter().map(|child| child.call_again_in);
         let call_again_in =
