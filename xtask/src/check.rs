@@ -11,12 +11,13 @@ use crate::{
 
 const TLS: &[&str] = &["aws-lc-rs", "native-tls", "openssl", "ring", "rustls"];
 /// What each crate must not depend on, whatever its features.
-const FORBIDDEN: [(&str, &[&str]); 6] = [
+const FORBIDDEN: [(&str, &[&str]); 7] = [
     ("becalm-affinity", &["kube", "tokio"]),
     ("becalm-apply", TLS),
     ("becalm-chaos", &["becalm-apply"]),
     ("becalm-conditions", &["kube", "tokio"]),
     ("becalm-eq", &["k8s-openapi", "kube", "tokio"]),
+    ("becalm-operator", TLS),
     ("becalm-retry", TLS),
 ];
 

@@ -13,6 +13,7 @@ mod operator;
 mod program;
 mod proxy;
 mod readiness;
+mod reconcilers;
 mod retry;
 mod stand_in;
 mod status;

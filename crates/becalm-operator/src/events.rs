@@ -1,0 +1,82 @@
+//! Tells a parent's user what a pass has done, in Events on the parent.
+
+use std::time::Duration;
+
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::Timestamp,
+};
+use kube::{Api, Client, core::ObjectMeta};
+
+use crate::{names, standing::Standing};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const NOTE_BYTES: usize = 1024;
+const FAILED: &str = "ReconciliationFailed";
+
+pub(crate) struct Notice {
+    reason: &'static str,
+    pub(crate) note: String,
+}
+
+/// One for each kind of change, and one for all failures.
+pub(crate) fn notices(standing: &Standing) -> Vec<Notice> {
+    let of_changes = ["Created", "Updated", "Replacing", "Pruned"].map(|reason| {
+        let changes = standing.changes.iter().filter(|(it, _)| *it == reason);
+        (reason, changes.map(|(_, child)| child.to_string()).collect::<Vec<_>>().join(", "))
+    });
+    let failures: Vec<String> = standing.failures.iter().map(ToString::to_string).collect();
+    let all = of_changes.into_iter().chain([(FAILED, failures.join("; "))]);
+    all.filter(|(_, note)| !note.is_empty()).map(|(reason, note)| Notice { reason, note }).collect()
+}
+
+impl Notice {
+    pub(crate) fn is_failure(&self) -> bool {
+        self.reason == FAILED
+    }
+
+    /// What makes two notices the same. A failure's words with digits are often a time or a request's id.
+    pub(crate) fn gist(&self) -> (&str, Vec<&str>) {
+        let counts = |word: &&str| !self.is_failure() || !word.contains(char::is_numeric);
+        (self.reason, self.note.split_whitespace().filter(counts).collect())
+    }
+
+    fn event(&self, manager: &str, parent: ObjectReference) -> Event {
+        let name = names::label(parent.name.as_deref().unwrap_or_default());
+        let name = Some(format!("{name}.{:016x}", fastrand::u64(..)));
+        Event {
+            metadata: ObjectMeta { name, ..Default::default() },
+            action: Some("Reconcile".into()),
+            event_time: Some(MicroTime(Timestamp::now())),
+            note: Some(self.note[..self.note.floor_char_boundary(NOTE_BYTES)].into()),
+            reason: Some(self.reason.into()),
+            regarding: Some(parent),
+            reporting_controller: Some(names::label(manager)),
+            reporting_instance: Some(names::label(&std::env::var("HOSTNAME").unwrap_or_default())),
+            type_: Some(if self.is_failure() { "Warning" } else { "Normal" }.into()),
+            ..Default::default()
+        }
+    }
+
+    /// Gives the reason if the Event could not be published.
+    pub(crate) async fn publish(
+        &self,
+        client: &Client,
+        manager: &str,
+        parent: ObjectReference,
+    ) -> Result<(), String> {
+        let api = Api::namespaced(client.clone(), parent.namespace.as_deref().unwrap_or("default"));
+        let (event, params) = (self.event(manager, parent), Default::default());
+        let answer = tokio::time::timeout(PATIENCE, api.create(&params, &event)).await;
+        answer.map_err(|it| it.to_string())?.map(drop).map_err(|it| it.to_string())
+    }
+}
+
+#[test]
+fn failures_that_differ_only_in_an_id_are_one_notice() {
+    let notice = |text: &str| notices(&Standing::failed(text)).remove(0);
+    assert_eq!(notice("request 7f3a timed out").gist(), notice("request 91bc timed out").gist());
+    assert_ne!(notice("request 7f3a timed out").gist(), notice("request 7f3a was refused").gist());
+    assert!(notices(&Standing::default()).is_empty());
+}

@@ -1,0 +1,39 @@
+// The first definition of a link counts, so in rustdoc these replace the README's links to files.
+//! [`Context`]: crate::Context
+//! [`Election`]: crate::Election
+//! [`Failure`]: crate::Failure
+//! [`Operator`]: crate::Operator
+//!
+#![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod context;
+mod error;
+mod events;
+mod lease;
+mod lifecycle;
+mod memory;
+#[cfg(feature = "prometheus")]
+mod monitor;
+mod names;
+mod operator;
+mod parents;
+mod pass;
+mod requeue;
+mod run;
+mod standing;
+mod status;
+mod vitals;
+mod watched;
+
+pub use becalm_apply;
+pub use becalm_conditions;
+pub use context::Context;
+pub use error::{Error, Failure};
+pub use k8s_openapi;
+pub use kube;
+pub use lease::Election;
+#[cfg(feature = "prometheus")]
+pub use monitor::Monitor;
+pub use operator::{NoCleanUp, Operator};
+pub use watched::{Parent, Watched};

@@ -1,0 +1,118 @@
+//! Two versions of an operator that compete for one Lease.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use becalm_operator::Election;
+use becalm_testenv::{Fault, Proxy};
+use kube::{Api, api::Patch};
+use tokio::sync::{Notify, oneshot};
+
+use super::*;
+
+struct Process {
+    user: String,
+    running: Running,
+    proxy: Proxy,
+    stop: Option<oneshot::Sender<()>>,
+}
+
+fn elected(lab: &Lab<'_>, client: Client) -> Operator<Shop> {
+    operator(lab, client).election(Election::new(&lab.namespace, "lead"))
+}
+
+/// It writes as often as it can, so that an overlap with another would show.
+async fn process(lab: &Lab<'_>, version: &'static str) -> Process {
+    let user = format!("{version}-{}", lab.namespace);
+    let proxy = lab.server.proxy(&lab.server.superuser(&user).await.unwrap()).await.unwrap();
+    let (stop, stopped) = oneshot::channel();
+    let operator = elected(lab, proxy.client()).shutdown_on(async { drop(stopped.await) });
+    let running = Running(tokio::spawn(operator.run(async move |shop, pass| {
+        let maps = Api::<ConfigMap>::namespaced(pass.client().clone(), &shop.namespace().unwrap());
+        let patch = Patch::Merge(json!({"data": {"version": version}}));
+        pass.call_again_in(Duration::from_millis(100));
+        maps.patch("shared", &Default::default(), &patch).await?;
+        Ok(())
+    })));
+    Process { user, running, proxy, stop: Some(stop) }
+}
+
+#[tokio::test]
+async fn the_writes_of_two_processes_never_interleave_however_the_leader_goes() {
+    let (lab, audit) = (lab().await, crate::cluster().await.audit());
+    let shared = lab.put(&lab.object("v1", "ConfigMap", "shared")).await;
+    let leads =
+        async |version: &str| lab.until(&shared, |it| it["data"]["version"] == version).await;
+    lab.put(&shop(&lab, "shop", json!({}))).await;
+    // A Go process has died with the Lease, and its clock was far ahead.
+    let mut lease = lab.object("coordination.k8s.io/v1", "Lease", "lead");
+    lease["spec"] = json!({"holderIdentity": "go", "leaseDurationSeconds": 1, "leaseTransitions": 4,
+        "renewTime": "2999-01-01T00:00:00.000000Z"});
+    lab.put(&lease).await;
+
+    let mut cut_off = process(&lab, "cut-off").await;
+    leads("cut-off").await;
+    let mut stopped = process(&lab, "stopped").await;
+    cut_off.proxy.intercept(|call| (call.resource() == Some("leases")).then(Fault::reset));
+    let lost = (&mut cut_off.running.0).await.unwrap();
+    assert!(matches!(lost, Err(Error::LeaseLost { .. })), "{lost:?}");
+    leads("stopped").await;
+
+    stopped.stop.take().unwrap().send(()).unwrap();
+    (&mut stopped.running.0).await.unwrap().unwrap();
+    assert_eq!(lab.get(&lease).await["spec"]["holderIdentity"], "");
+    let mut deposed = process(&lab, "deposed").await;
+    leads("deposed").await;
+    let taken = lab.patch(&lease, json!({"spec": {"holderIdentity": "go"}})).await;
+    assert_eq!(taken["spec"]["leaseTransitions"], 7);
+    let lost = (&mut deposed.running.0).await.unwrap().unwrap_err().to_string();
+    assert!(lost.ends_with("/lead was lost: \"go\" holds it"), "{lost}");
+
+    let requests = audit.requests().await.unwrap().namespace(&lab.namespace);
+    let writes = requests.object("configmaps", "shared").writes();
+    let mut writers: Vec<&str> = writes.iter().skip(1).map(|it| it.user()).collect();
+    writers.dedup();
+    assert_eq!(writers, [&cut_off.user, &stopped.user, &deposed.user]);
+}
+
+#[tokio::test]
+async fn a_shutdown_waits_for_the_pass_under_way_and_a_kept_client_then_writes_nothing() {
+    let lab = lab().await;
+    let shop = lab.put(&shop(&lab, "shop", json!({}))).await;
+    let (has_begun, is_told) = (Arc::new(Notify::new()), Arc::new(AtomicBool::new(false)));
+    let (begun, told) = (has_begun.clone(), is_told.clone());
+    let operator = elected(&lab, lab.server.client()).shutdown_on(async move {
+        begun.notified().await;
+        told.store(true, SeqCst);
+    });
+    let kept = std::sync::OnceLock::new();
+    let reconcile = async |_: &Shop, pass: &Context<'_>| {
+        kept.get_or_init(|| pass.client().clone());
+        has_begun.notify_one();
+        until("it is told to stop", || is_told.load(SeqCst)).await;
+        Ok(())
+    };
+    operator.run(reconcile).await.unwrap();
+    assert!(has_ready(&lab.get(&shop).await, "True"));
+    let shops = Api::<Shop>::namespaced(kept.get().unwrap().clone(), &lab.namespace);
+    let refused = shops.delete("shop", &Default::default()).await.unwrap_err().to_string();
+    assert!(
+        refused.contains("no longer be the leader") && shops.get("shop").await.is_ok(),
+        "{refused}"
+    );
+}
+
+#[tokio::test]
+async fn settings_that_cannot_work_are_refused_at_once() {
+    let lab = lab().await;
+    let new = || operator(&lab, lab.server.client());
+    let brief = Election::new("default", "lead").duration(Duration::from_millis(1500));
+    for operator in [new().namespaces([""; 0]), new().namespaces([""]), new().election(brief)] {
+        assert!(matches!(operator.run(reconcile).await, Err(Error::Misuse { .. })));
+    }
+}

@@ -1,0 +1,88 @@
+//! Finalizers and data, one pass at a time.
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+
+use super::*;
+
+const FINALIZER: &str = "v1.children.becalm.rs/shops";
+
+fn claim(lab: &Lab<'_>) -> Value {
+    let mut claim = lab.object("v1", "PersistentVolumeClaim", "data");
+    claim["spec"] =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    claim
+}
+
+#[tokio::test]
+async fn a_finalizer_comes_just_before_the_first_child_that_needs_one_and_data_outlives_it() {
+    let (lab, elsewhere) = (lab().await, lab().await);
+    let user = lab.server.superuser(&format!("shops-{}", lab.namespace)).await.unwrap();
+    let (operator, far) =
+        (operator(&lab, user.client()), elsewhere.object("v1", "ConfigMap", "far"));
+    let reconcile = async |shop: &Shop, pass: &Context<'_>| {
+        pass.apply(&typed::<PersistentVolumeClaim>(claim(&lab))).await?;
+        pass.apply(&page(shop, "near")).await?;
+        if shop.spec.mode == "far" {
+            pass.apply(&typed::<ConfigMap>(far.clone())).await?;
+        }
+        Ok(())
+    };
+    let shop = lab.put(&shop(&lab, "shop", json!({}))).await;
+    let pass = async || operator.run_once(&typed(lab.get(&shop).await), &reconcile).await.unwrap();
+    pass().await;
+    assert_eq!(lab.get(&shop).await["metadata"]["finalizers"], Value::Null);
+    assert_eq!(lab.get(&claim(&lab)).await["metadata"]["ownerReferences"], Value::Null);
+
+    lab.patch(&shop, json!({"spec": {"mode": "far"}})).await;
+    let proxy = lab.server.proxy(&user).await.unwrap();
+    proxy.intercept(|call| {
+        (call.is_write() && call.name() == Some("far")).then(becalm_testenv::Fault::hold)
+    });
+    let (stored, watched) = (typed(lab.get(&shop).await), super::operator(&lab, proxy.client()));
+    assert!(proxy.unless_held(watched.run_once(&stored, &reconcile)).await.is_none());
+    assert_eq!(lab.get(&shop).await["metadata"]["finalizers"], json!([FINALIZER]));
+    pass().await;
+    assert!(exists(&elsewhere, &far).await);
+
+    lab.delete(&shop, "Background").await;
+    let finish = async || {
+        pass().await;
+        Ok((!exists(&lab, &shop).await).then_some(()))
+    };
+    eventually("the parent has gone", finish).await.unwrap();
+    assert!(!exists(&elsewhere, &far).await);
+    assert_eq!(lab.get(&claim(&lab)).await["metadata"]["deletionTimestamp"], Value::Null);
+}
+
+#[tokio::test]
+async fn data_that_may_be_lost_refers_to_its_parent_and_stops_when_that_is_taken_back() {
+    let lab = lab().await;
+    let shop = lab.put(&shop(&lab, "shop", json!({}))).await;
+    let reconcile = async |_: &Shop, pass: &Context<'_>| {
+        pass.apply(&typed::<PersistentVolumeClaim>(claim(&lab))).await?;
+        Ok(())
+    };
+    let careful = || operator(&lab, lab.server.client());
+    for (operator, owner) in
+        [(careful().allow_data_loss(), json!("shop")), (careful(), Value::Null)]
+    {
+        operator.run_once(&typed(lab.get(&shop).await), &reconcile).await.unwrap();
+        assert_eq!(lab.get(&claim(&lab)).await["metadata"]["ownerReferences"][0]["name"], owner);
+    }
+}
+
+#[tokio::test]
+async fn no_work_begins_for_a_parent_whose_deletion_came_before_its_finalizer() {
+    let lab = lab().await;
+    let mut shop = shop(&lab, "shop", json!({}));
+    shop["metadata"]["finalizers"] = json!(["other.example/hold"]);
+    let stale: Shop = typed(lab.put(&shop).await);
+    let going: Shop = typed(lab.delete(&shop, "Background").await);
+    let never = async |_: &Shop, _: &Context<'_>| Err("it was called".into());
+    let operator = operator(&lab, lab.server.client()).finalizer("test.example/buckets", never);
+    for parent in [&stale, &going] {
+        assert_eq!(operator.run_once(parent, never).await, Ok(None));
+    }
+    lab.patch(&shop, json!({"metadata": {"finalizers": null}})).await;
+    assert_eq!(operator.run_once(&stale, never).await, Ok(None));
+}
