@@ -42,6 +42,11 @@ fn check_upgrade(root: &Path) -> Result<()> {
         &work.join("released"),
         "build --workspace --all-features --locked --bin example-database",
     );
+    // Cargo would give the released crates the file names of today's, and then take them for those. A
+    // profile of their own keeps the two apart.
+    for Member { name, .. } in members::libraries(&work.join("released"))? {
+        build.arg("--config").arg(format!("profile.dev.package.{name}.codegen-units=17"));
+    }
     shell::run(build.env("CARGO_TARGET_DIR", root.join("target")))?;
     let program = work.join("example-database");
     fs::copy(root.join("target/debug/example-database"), &program)?;
