@@ -8,10 +8,10 @@ mod tenant;
 use becalm_operator::{Context, Error, Failure, Operator};
 use becalm_tests::{database::has_ready, eventually};
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::Condition};
-use kube::{Client, CustomResource, ResourceExt};
+use kube::{Client, CustomResource, ResourceExt, api::ApiResource};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
+use tokio::{sync::OnceCell, task::JoinHandle};
 
 use crate::{lab::Lab, typed};
 
@@ -36,9 +36,12 @@ struct ShopStatus {
 
 /// A namespace on a server that has Shops. Their schema lets anything in.
 async fn lab() -> Lab<'static> {
+    // Each installation restarts the garbage collector, which other tests are waiting for.
+    static INSTALLED: OnceCell<ApiResource> = OnceCell::const_new();
     let (lab, any) =
         (Lab::new().await, json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
-    crate::install_kind_on(lab.server, "Shop", json!({"spec": any, "status": any})).await;
+    let schema = json!({"spec": any, "status": any});
+    INSTALLED.get_or_init(|| crate::install_kind_on(lab.server, "Shop", schema)).await;
     lab
 }
 
