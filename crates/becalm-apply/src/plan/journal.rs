@@ -18,6 +18,7 @@ pub(super) struct Journal {
     /// The paths that this call has stopped owning.
     pub(super) dropped: Vec<FieldPath>,
     pub(super) filled: Vec<FieldPath>,
+    pub(super) has_sent_object: bool,
 }
 
 impl Journal {
@@ -88,6 +89,9 @@ pub(crate) struct Applied {
     pub(crate) call_again_in: Option<Duration>,
     pub(crate) filled: Vec<FieldPath>,
     pub(crate) fight: Option<Fight>,
+    /// Whether this call has sent the object. The outcome may also be that of an earlier call's write,
+    /// whose answer was lost.
+    pub(crate) has_sent_object: bool,
     pub(super) is_backing_off: bool,
     pub(super) dropped: Vec<FieldPath>,
     /// Where the last update left the object other than a create would, with a hash of each value.

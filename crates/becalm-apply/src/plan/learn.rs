@@ -62,6 +62,8 @@ pub(crate) fn before_sending(
     request: &Request,
 ) -> Option<Box<Unconfirmed>> {
     let Request::Write(write) = request else { return None };
+    state.journal.has_sent_object |=
+        matches!(write, Write::Create(_) | Write::Apply(_) | Write::Replace(_));
     if let (Write::EditManagers { .. } | Write::Replace(_) | Write::Apply(_), Some(live)) =
         (write, &state.live)
     {
@@ -161,6 +163,7 @@ pub(crate) fn finish(
         call_again_in: None,
         filled: mem::take(&mut state.journal.filled),
         fight: None,
+        has_sent_object: state.journal.has_sent_object,
         is_backing_off: false,
         dropped: mem::take(&mut state.journal.dropped),
         kept: Vec::new(),

@@ -290,3 +290,28 @@ async fn an_operator_that_watched_everywhere_can_go_on_with_only_a_role() {
     let pruned = scene.applier.children(&scene.parent("parent").await).prune().await;
     assert!(pruned.is_finished() && pruned.deleted().len() == 1, "{pruned:?}");
 }
+
+#[tokio::test]
+async fn a_write_of_an_earlier_pass_that_comes_to_light_does_not_vouch_for_the_parent() {
+    // The write whose answer never comes is a create, and then an update.
+    for name in ["unanswered", "settled"] {
+        let mut scene = Scene::bare().await;
+        let proxy = scene.behind_proxy().await;
+        let _watcher = scene.watch();
+        let settle = async |children: &Children<'_>| {
+            children.apply(&scene.account("settled")).await.unwrap();
+        };
+        scene.until_silent("parent", settle).await;
+        let (old, mut child) = (scene.parent("parent").await, scene.account(name));
+        child.automount_service_account_token = Some(false);
+        proxy.intercept(|call| call.is_write().then(|| Fault::hold().after_commit()));
+        assert!(proxy.unless_held(scene.applier.children(&old).apply(&child)).await.is_none());
+        proxy.intercept(|_| None);
+        scene.edit(&json!(old), json!({"metadata": {"labels": {"newer": "yes"}}})).await;
+
+        let children = scene.applier.children(&old);
+        children.apply(&child).await.unwrap();
+        let late = children.apply(&scene.account("late")).await.unwrap();
+        assert_eq!(late.skipped(), Some(becalm_apply::Skip::ParentChanged), "{name}");
+    }
+}

@@ -186,7 +186,8 @@ impl Pass {
         child: Child,
         recorded: Vec<Target>,
     ) {
-        let has_written = matches!(child.outcome, Some(Outcome::Created | Outcome::Updated(_)));
+        let has_written = child.has_sent_object
+            && matches!(child.outcome, Some(Outcome::Created | Outcome::Updated(_)));
         let pending = match (&child.outcome, child.skipped) {
             (Some(Outcome::Replacing), _) | (_, Some(Skip::Waiting)) => Some(Pending::Waiting),
             (Some(_), _) => None,

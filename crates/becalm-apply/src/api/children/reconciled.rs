@@ -37,6 +37,7 @@ pub struct Reconciled<K> {
     inner: Inner<K>,
     /// If a run has failed, the pause after which it is repeated, if it is.
     failed_run: Option<Option<Duration>>,
+    pub(super) has_sent_object: bool,
 }
 
 #[derive(Clone)]
@@ -91,17 +92,23 @@ impl<K: Object> Inner<K> {
 
 impl<K> Reconciled<K> {
     pub(super) fn new(target: Target, inner: Inner<K>) -> Self {
-        Self { target, inner, failed_run: None }
+        Self { target, inner, failed_run: None, has_sent_object: false }
     }
 
     pub(super) fn of(call: &Arc<Call>, finished: Finished) -> Self
     where
         K: Object,
     {
+        let has_sent_object =
+            matches!(&finished, Finished::Applied { applied, .. } if applied.has_sent_object);
         let result = Self::new(call.target.clone(), Inner::new(call.clone(), finished));
         let has_failed = result.skipped() == Some(Skip::Failed)
             || result.object().is_some_and(|it| once::has_failed(call, it));
-        Self { failed_run: has_failed.then_some(call.options.repeats_failed_after), ..result }
+        Self {
+            failed_run: has_failed.then_some(call.options.repeats_failed_after),
+            has_sent_object,
+            ..result
+        }
     }
 
     /// The object that the call was about.
