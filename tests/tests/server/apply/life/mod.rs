@@ -267,7 +267,7 @@ impl History<'_> {
             world.refresh(index).await;
             let family = &world.families[index];
             for slot in family.ours.keys() {
-                let is_spared = family.must_be_spared(*slot, &parent) || slot.is_data();
+                let is_spared = family.must_be_spared(*slot, &parent) || family.may_stay(*slot);
                 if !is_spared || !family.stored[slot].controller.is_null() {
                     world
                         .fail(index, &format!("the sets are down, and {slot:?} is left to chance"));
@@ -275,6 +275,7 @@ impl History<'_> {
             }
         }
         world.let_parent_go(index, "Background").await;
+        world.families[index].inherited = world.families[index].ours.keys().copied().collect();
         world.runs += 1;
         world.create_parent(index, &world::new_parent(index, world.runs)).await;
         let earlier = world.earlier[index].clone();

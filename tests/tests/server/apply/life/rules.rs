@@ -1,7 +1,7 @@
 //! The model: which objects must exist, and which must never be touched. It knows the rules of the
 //! manual, and none of the marks by which becalm follows them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -24,6 +24,9 @@ pub(super) struct Family {
     pub(super) stored: BTreeMap<Slot, Child>,
     /// The set in which each child of ours was last applied. The others are strangers.
     pub(super) ours: BTreeMap<Slot, String>,
+    /// The children that have outlived an earlier parent. This one may never have used their kinds, and
+    /// so need not find them.
+    pub(super) inherited: BTreeSet<Slot>,
 }
 
 impl Child {
@@ -43,6 +46,11 @@ impl Child {
 impl Family {
     pub(super) fn must_be_spared(&self, slot: Slot, parent: &Value) -> bool {
         self.stored[&slot].is_kept || (slot.is_data() && parent["spec"]["losesData"] != true)
+    }
+
+    /// Whether an unwanted child may be left, though it need not be.
+    pub(super) fn may_stay(&self, slot: Slot) -> bool {
+        slot.is_data() || self.inherited.contains(&slot)
     }
 
     /// Whether a wanted child of this kind waits to be created.
@@ -110,8 +118,7 @@ impl Family {
         let is_left = |slot: &&Slot| {
             !spec::wants(parent).contains_key(slot) && !self.must_be_spared(**slot, parent)
         };
-        // Data that outlived an earlier parent is of a kind that this one may never have used.
-        self.ours.keys().filter(|slot| !slot.is_data()).find(is_left).copied()
+        self.ours.keys().filter(|slot| !self.may_stay(**slot)).find(is_left).copied()
     }
 
     /// What is yet to happen, however many passes it takes.
@@ -140,7 +147,7 @@ impl Family {
                 (None, Some((child, set))) if !self.is_blocked(set, parent) => {
                     if self.must_be_spared(slot, parent) {
                         child.controller.as_str().map(|_| "is spared, and left to the collector")?
-                    } else if self.lacks_a_successor(slot, parent) || slot.is_data() {
+                    } else if self.lacks_a_successor(slot, parent) || self.may_stay(slot) {
                         return None;
                     } else {
                         "is left over"

@@ -62,7 +62,11 @@ impl World<'_> {
         let family = &mut self.families[index];
         match child {
             Some(child) => drop(family.stored.insert(slot, child)),
-            None => drop((family.stored.remove(&slot), family.ours.remove(&slot))),
+            None => {
+                family.stored.remove(&slot);
+                family.ours.remove(&slot);
+                family.inherited.remove(&slot);
+            }
         }
     }
 
