@@ -57,6 +57,7 @@ struct Pass<'p> {
     /// No check can bind a write to the parent. So when the parent changes, one write may be under way,
     /// to any child that nobody has changed since.
     excused: BTreeSet<Slot>,
+    was_interrupted: bool,
 }
 
 impl Pass<'_> {
@@ -78,7 +79,7 @@ impl Pass<'_> {
             if before != after.as_ref() {
                 let is_current = spec::is_same_version(parent, &world.parents[index]);
                 // A process with caches checks its parent once for all the creates of a pass.
-                let is_follow_up = is_new && self.process.has_caches() && !self.excused.is_empty();
+                let is_follow_up = is_new && self.process.has_caches() && self.was_interrupted;
                 let is_finalized = before.is_some_and(|it| it.is_terminating) && after.is_none();
                 let may_write = is_current
                     || is_follow_up
@@ -128,7 +129,9 @@ struct History<'s> {
 /// Runs a pass that nothing interrupts, and returns whether it has finished.
 async fn calm_pass(world: &mut World<'_>, process: &Process, index: usize, parent: Value) -> bool {
     let is_finished = process.pass(&parent, world.version).await;
-    Pass { process, index, parent, excused: BTreeSet::new() }.judge(world).await;
+    Pass { process, index, parent, excused: BTreeSet::new(), was_interrupted: false }
+        .judge(world)
+        .await;
     is_finished
 }
 
@@ -177,17 +180,22 @@ impl History<'_> {
             world.replace_parent(index, world.lab.get(&world.parents[index]).await);
         }
         let (parent, version) = (world.parents[index].clone(), world.version);
-        let mut pass = Pass { process, index, parent: parent.clone(), excused: BTreeSet::new() };
+        let mut pass = Pass {
+            process,
+            index,
+            parent: parent.clone(),
+            excused: BTreeSet::new(),
+            was_interrupted: false,
+        };
         world.note("passes", (which, index, process.has_caches()));
         process.has_faults.store(world.rng.bool(), SeqCst);
         let mut running = Box::pin(process.pass(&parent, version));
-        let mut was_interrupted = false;
         let is_finished = loop {
             let held = tokio::select! {
                 is_finished = &mut running => break is_finished,
                 held = process.proxy.held() => held,
             };
-            if world.rng.u8(..4) == 0 || was_interrupted {
+            if world.rng.u8(..4) == 0 || pass.was_interrupted {
                 world.note("dropped passes", held.call().path());
                 break false;
             }
@@ -208,14 +216,14 @@ impl History<'_> {
             let is_as_read = |it: &Slot| before.get(it) == now.get(it) || !now.contains_key(it);
             pass.excused = SLOTS.into_iter().filter(is_as_read).collect();
             process.written.lock().unwrap().extend(held.call().name().map(String::from));
-            was_interrupted = true;
+            pass.was_interrupted = true;
             held.resume();
         };
         drop(running);
         process.has_faults.store(false, SeqCst);
         pass.judge(world).await;
         // A cache may not have heard yet of what the other process has made.
-        if is_finished && !was_interrupted && !process.has_caches() {
+        if is_finished && !pass.was_interrupted && !process.has_caches() {
             world.families[index].leftover(&parent).inspect(|slot| {
                 world.fail(index, &format!("the prune is finished, and {slot:?} is left"))
             });
