@@ -42,6 +42,13 @@ pub(crate) struct Wishes {
     pub(crate) call_again_in: Option<Duration>,
 }
 
+impl Wishes {
+    /// The earliest time that anyone asks for stands.
+    pub(crate) fn come_back_in(&mut self, time: Option<Duration>) {
+        self.call_again_in = self.call_again_in.into_iter().chain(time).min();
+    }
+}
+
 impl<'a> Context<'a> {
     pub(crate) fn new(children: Children<'a>, client: &'a Client, is_paused: bool) -> Self {
         Self { children, client, is_paused, wishes: Mutex::default() }
@@ -70,8 +77,7 @@ impl<'a> Context<'a> {
 
     /// Asks for another pass within this time, though nothing changes in the cluster.
     pub fn call_again_in(&self, time: Duration) {
-        let mut wishes = self.wishes();
-        wishes.call_again_in = Some(wishes.call_again_in.map_or(time, |it| it.min(time)));
+        self.wishes().come_back_in(Some(time));
     }
 
     /// The client for your own requests. It sends no write once the lease may have lapsed.

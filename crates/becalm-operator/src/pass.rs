@@ -224,7 +224,9 @@ where
         let Err(failure) = self.write_status(&pass, standing).await else { return };
         standing.fail(failure);
         let Wishes { patches, conditions, .. } = &mut standing.wishes;
-        if !std::mem::take(patches).is_empty() | !std::mem::take(conditions).is_empty() {
+        if !patches.is_empty() || !conditions.is_empty() {
+            patches.clear();
+            conditions.clear();
             // The first failure is the one to tell.
             drop(self.write_status(&pass, standing).await);
         }
@@ -247,7 +249,7 @@ where
             Err(error) if has_gone(&error) => {}
             Err(error) => return Err(format!("cannot write the status: {error}").into()),
         }
-        standing.call_again_in(recheck_after);
+        standing.wishes.come_back_in(recheck_after);
         Ok(())
     }
 

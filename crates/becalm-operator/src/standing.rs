@@ -1,7 +1,5 @@
 //! What a pass has come to, gathered from its reconciler and its set.
 
-use std::time::Duration;
-
 use becalm_apply::{Child, Outcome, Pruned, Skip, Summary, Target};
 use becalm_conditions::{Judge, Readiness, State};
 
@@ -40,7 +38,7 @@ impl Standing {
         }
         summary.errors().for_each(|error| self.fail(Failure::of(error)));
         self.add_deleted(summary.pruned());
-        self.call_again_in(summary.call_again_in());
+        self.wishes.come_back_in(summary.call_again_in());
     }
 
     pub(crate) fn add_take_down(&mut self, left: &Pruned) {
@@ -52,7 +50,7 @@ impl Standing {
         left.errors().iter().for_each(|error| self.fail(Failure::of(error)));
         self.is_outdated |= left.skipped().is_some();
         self.add_deleted(left);
-        self.call_again_in(left.call_again_in());
+        self.wishes.come_back_in(left.call_again_in());
     }
 
     fn add_deleted(&mut self, pruned: &Pruned) {
@@ -65,10 +63,6 @@ impl Standing {
         if !self.failures.iter().any(|it| it.to_string().contains(&message)) {
             self.failures.push(failure);
         }
-    }
-
-    pub(crate) fn call_again_in(&mut self, time: Option<Duration>) {
-        self.wishes.call_again_in = self.wishes.call_again_in.into_iter().chain(time).min();
     }
 }
 
