@@ -96,9 +96,13 @@ where
 {
     async fn run(mut self, freshness: Freshness) -> Ending {
         let mut standing = self.work(freshness).await.unwrap_or_else(Standing::failed);
+        let acted_on = becalm_conditions::Pass::new(self.parent.meta(), Timestamp::now());
+        if let Some(Ok(patched)) = standing.patched_parent.take().map(serde_json::from_value) {
+            self.take_in(patched);
+        }
         let has_news = !standing.is_outdated || !standing.failures.is_empty();
         if self.runner.settings.writes_status && has_news && !self.has_let_go {
-            self.report(&mut standing).await;
+            self.report(acted_on, &mut standing).await;
         }
         self.tell(&standing).await;
         let Standing { failures, wishes, .. } = standing;
@@ -218,8 +222,7 @@ where
     }
 
     /// The user's own fields may be what is refused. The second try leaves them out, and tells of that.
-    async fn report(&mut self, standing: &mut Standing) {
-        let pass = becalm_conditions::Pass::new(self.parent.meta(), Timestamp::now());
+    async fn report(&mut self, pass: becalm_conditions::Pass, standing: &mut Standing) {
         let pass = pass.keep_messages(BETWEEN_MESSAGES);
         let Err(failure) = self.write_status(&pass, standing).await else { return };
         standing.fail(failure);

@@ -16,6 +16,8 @@ pub(crate) struct Standing {
     pub(crate) is_outdated: bool,
     /// Whether a child was refused because only a finalizer could remove it.
     pub(crate) needs_finalizer: bool,
+    /// The parent as the set has left it, if it has recorded something there.
+    pub(crate) patched_parent: Option<serde_json::Value>,
 }
 
 impl Standing {
@@ -38,6 +40,7 @@ impl Standing {
         }
         summary.errors().for_each(|error| self.fail(Failure::of(error)));
         self.add_deleted(summary.pruned());
+        self.patched_parent = summary.parent().cloned();
         self.wishes.come_back_in(summary.call_again_in());
     }
 

@@ -87,6 +87,11 @@ impl Memory {
         Self { history: self.history().map(copy), ..*self }
     }
 
+    /// Whether this process has neither seen nor tried to write the object.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.seen.is_none() && self.history.is_none() && self.floor == 0
+    }
+
     pub(crate) fn may_lag(&self, cached: &ObjectMeta) -> bool {
         number(cached).unwrap_or(0) < self.floor
     }

@@ -79,6 +79,8 @@ pub(crate) struct InSet {
     pub(crate) is_outdated: bool,
     /// Whether a create may rest on an earlier check of the parent.
     pub(crate) creates_unchecked: bool,
+    /// Whether the parent has had no child yet, and a running watch lacks this one.
+    pub(crate) is_likely_absent: bool,
     /// The child's place, if the parent's record may lack it, and then others to record along with it.
     pub(crate) to_record: Vec<Target>,
     /// Whether only the record could lead a later pass to the child.

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use becalm_eq::FieldPath;
+use serde_json::Value;
 
 use super::{Preview, state::Live};
 use crate::model::{Cause, Deletion, Fight, Observation, Outcome, Skip, object::Object};
@@ -19,6 +20,7 @@ pub(super) struct Journal {
     pub(super) dropped: Vec<FieldPath>,
     pub(super) filled: Vec<FieldPath>,
     pub(super) has_sent_object: bool,
+    pub(super) patched_parent: Option<Arc<Value>>,
 }
 
 impl Journal {
@@ -92,6 +94,8 @@ pub(crate) struct Applied {
     /// Whether this call has sent the object. The outcome may also be that of an earlier call's write,
     /// whose answer was lost.
     pub(crate) has_sent_object: bool,
+    /// The set's parent as the server gave it, after this call had recorded something on it.
+    pub(crate) patched_parent: Option<Arc<Value>>,
     pub(super) is_backing_off: bool,
     pub(super) dropped: Vec<FieldPath>,
     /// Where the last update left the object other than a create would, with a hash of each value.

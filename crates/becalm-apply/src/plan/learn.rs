@@ -1,6 +1,6 @@
 //! Takes the server's answers in. This is the only place where the state and the memory change.
 
-use std::{collections::HashSet, mem, time::Duration};
+use std::{collections::HashSet, mem, sync::Arc, time::Duration};
 
 use becalm_eq::FieldPath;
 use kube::core::ObjectMeta;
@@ -13,7 +13,7 @@ use super::{
     request::{Attempt, Recheck},
     state::{LastApply, Live},
     unconfirmed::{self, Fate},
-    write::{admission, rehearsal},
+    write::{admission, create, rehearsal},
 };
 use crate::{
     memory::{
@@ -47,6 +47,10 @@ pub(crate) fn begin(
         Start::Listed(raw) if memory.unconfirmed().is_none() => {
             state.live = parse(call, raw).ok();
             state.needs_read = state.live.is_none();
+        }
+        Start::Unknown if create::needs_no_read(call, memory) => {
+            state.is_presumed_absent = true;
+            state.needs_read = false;
         }
         Start::Listed(_) | Start::Unknown => {}
     }
@@ -164,6 +168,7 @@ pub(crate) fn finish(
         filled: mem::take(&mut state.journal.filled),
         fight: None,
         has_sent_object: state.journal.has_sent_object,
+        patched_parent: state.journal.patched_parent.take(),
         is_backing_off: false,
         dropped: mem::take(&mut state.journal.dropped),
         kept: Vec::new(),
@@ -249,6 +254,7 @@ impl Learner<'_> {
             _ => has_same_content || rehearsal::is_one(call, request),
         });
         state.needs_read = false;
+        state.is_presumed_absent = false;
         Ok(mem::replace(&mut state.live, live))
     }
 
@@ -356,6 +362,16 @@ impl Learner<'_> {
             Write::Patch { ref object, .. } if **object == self.call.target => {
                 self.memory.seen = None;
                 self.memory.distrust_caches();
+            }
+            Write::Patch { ref object, .. }
+                if self
+                    .call
+                    .options
+                    .set
+                    .as_ref()
+                    .is_some_and(|it| it.parent.target == **object) =>
+            {
+                self.state.journal.patched_parent = Some(Arc::new(raw.clone()));
             }
             Write::SaveSecret { .. } | Write::RemoveCarried { .. } | Write::Patch { .. } => {}
         }

@@ -3,7 +3,8 @@
 //! Every call takes this course, whether it is to apply, to look or to delete:
 //!
 //! 1. If the caller's cached copy shows that there is nothing to do, the call ends (`judge`).
-//! 2. The object is read. A delete goes to `remove` from here, and a run to `once`.
+//! 2. The object is read, unless it is a new parent's child. A delete goes to `remove` from here,
+//!    and a run to `once`.
 //! 3. A missing object is created (`write::create`).
 //! 4. An object that differs is updated (`write::update`). Fields that must go become ours first,
 //!    since an apply removes only what it owns (`fields`).
@@ -59,6 +60,10 @@ use crate::{memory::Memory, model::Error};
 
 pub(crate) fn next(call: &Call, state: &State, memory: &Memory) -> Next {
     let mut decision = decide(call, state, memory);
+    // What stands in the way of a create says nothing yet, since the object may exist.
+    if state.is_presumed_absent && matches!(decision, Err(Stop::Fail(_))) {
+        decision = send(Request::Read { longest_pause: None });
+    }
     if let Goal::Look = call.goal {
         decision = preview::instead_of(call, state, decision);
     } else if let Err(Stop::Send(Request::Write(write))) = &decision {

@@ -31,6 +31,8 @@ pub(crate) struct State {
     /// The last version that the server gave. It is out of date while `needs_read` is set.
     pub(super) live: Option<Live>,
     pub(super) needs_read: bool,
+    /// Whether the object is taken to be missing, though the server has not been asked.
+    pub(super) is_presumed_absent: bool,
     /// The failure of a write that may have landed all the same. It stands unless a read shows so.
     pub(super) doubtful_error: Option<Error>,
     /// How often the call has had to start again.
@@ -108,6 +110,7 @@ impl State {
             cached: None,
             live: None,
             needs_read: true,
+            is_presumed_absent: false,
             doubtful_error: None,
             attempts: 0,
             answers: Answers::default(),

@@ -108,7 +108,16 @@ impl Engine {
         about: &Target,
         decide: impl Fn(&Answers) -> Step<T>,
     ) -> Result<T, Error> {
-        let mut answers = Answers::default();
+        self.ask_knowing(Answers::default(), about, decide).await
+    }
+
+    /// As [`ask`](Self::ask), with some answers known already.
+    pub(crate) async fn ask_knowing<T>(
+        &self,
+        mut answers: Answers,
+        about: &Target,
+        decide: impl Fn(&Answers) -> Step<T>,
+    ) -> Result<T, Error> {
         for _ in 0..MOST_REQUESTS {
             let request = match decide(&answers) {
                 Ok(decision) => return Ok(decision),

@@ -175,7 +175,7 @@ impl<'s> Stage<'s> {
     }
 }
 
-fn changed(mut object: Value, patch: Value) -> Value {
+pub(crate) fn changed(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object
 }

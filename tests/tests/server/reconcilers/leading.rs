@@ -42,6 +42,11 @@ async fn process(lab: &Lab<'_>, version: &'static str) -> Process {
     Process { user, running, proxy, stop: Some(stop) }
 }
 
+async fn end_of(process: &mut Process) -> Result<(), Error> {
+    until("the operator has ended", || process.running.0.is_finished()).await;
+    (&mut process.running.0).await.unwrap()
+}
+
 #[tokio::test]
 async fn the_writes_of_two_processes_never_interleave_however_the_leader_goes() {
     let (lab, audit) = (lab().await, crate::cluster().await.audit());
@@ -59,18 +64,18 @@ async fn the_writes_of_two_processes_never_interleave_however_the_leader_goes() 
     leads("cut-off").await;
     let mut stopped = process(&lab, "stopped").await;
     cut_off.proxy.intercept(|call| (call.resource() == Some("leases")).then(Fault::reset));
-    let lost = (&mut cut_off.running.0).await.unwrap();
+    let lost = end_of(&mut cut_off).await;
     assert!(matches!(lost, Err(Error::LeaseLost { .. })), "{lost:?}");
     leads("stopped").await;
 
     stopped.stop.take().unwrap().send(()).unwrap();
-    (&mut stopped.running.0).await.unwrap().unwrap();
+    end_of(&mut stopped).await.unwrap();
     assert_eq!(lab.get(&lease).await["spec"]["holderIdentity"], "");
     let mut deposed = process(&lab, "deposed").await;
     leads("deposed").await;
     let taken = lab.patch(&lease, json!({"spec": {"holderIdentity": "go"}})).await;
     assert_eq!(taken["spec"]["leaseTransitions"], 7);
-    let lost = (&mut deposed.running.0).await.unwrap().unwrap_err().to_string();
+    let lost = end_of(&mut deposed).await.unwrap_err().to_string();
     assert!(lost.ends_with("/lead was lost: \"go\" holds it"), "{lost}");
 
     let requests = audit.requests().await.unwrap().namespace(&lab.namespace);

@@ -86,3 +86,44 @@ async fn no_work_begins_for_a_parent_whose_deletion_came_before_its_finalizer() 
     lab.patch(&shop, json!({"metadata": {"finalizers": null}})).await;
     assert_eq!(operator.run_once(&stale, never).await, Ok(None));
 }
+
+#[tokio::test]
+async fn a_new_parent_costs_four_requests_and_one_for_each_child() {
+    let lab = lab().await;
+    let user = lab.server.superuser(&format!("shops-{}", lab.namespace)).await.unwrap();
+    let _running = start(operator(&lab, user.client()).without_events());
+    let create = async |name: &str, pages: Value| {
+        let shop = lab.put(&shop(&lab, name, json!({"pages": pages}))).await;
+        lab.until(&shop, |it| has_ready(it, "True")).await;
+    };
+    // The first parent starts the watch.
+    create("first", json!(["first"])).await;
+    let audit = lab.server.audit();
+    create("second", json!(["a", "b"])).await;
+    let requests = audit.requests().await.unwrap().user(user.name());
+    let named = requests.iter().filter(|it| it.name().is_some_and(|name| name != "first"));
+    let sent: Vec<_> =
+        named.map(|it| (it.verb(), it.name().unwrap(), it.code().unwrap())).collect();
+    let (check, patch) = (("get", "second", 200), ("patch", "second", 200));
+    assert_eq!(sent, [check, patch, ("patch", "a", 201), ("patch", "b", 201), patch, patch]);
+}
+
+/// The watch sees only what a set has labelled, so a new parent's create can meet any of these.
+#[tokio::test]
+async fn a_create_without_a_read_leaves_a_strangers_object_alone() {
+    let lab = lab().await;
+    let _running = start(operator(&lab, lab.server.client()));
+    let owner = lab.put(&lab.object("v1", "Secret", "owner")).await["metadata"]["uid"].take();
+    let owners = json!([{"apiVersion": "v1", "kind": "Secret", "name": "owner", "uid": owner, "controller": true}]);
+    for (name, content) in [
+        ("plain", json!({"data": {"theirs": "1"}})),
+        ("immutable", json!({"immutable": true})),
+        ("controlled", json!({"metadata": {"ownerReferences": owners}})),
+    ] {
+        let theirs = crate::apply::changed(lab.object("v1", "ConfigMap", name), content);
+        let theirs = lab.put(&theirs).await;
+        let shop = lab.put(&shop(&lab, name, json!({"pages": [name]}))).await;
+        let shop = lab.until(&shop, |it| has_ready(it, "False")).await;
+        assert_eq!(lab.get(&theirs).await, theirs, "{}", shop["status"]);
+    }
+}

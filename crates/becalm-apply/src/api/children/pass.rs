@@ -6,6 +6,8 @@ use std::{
     time::Duration,
 };
 
+use serde_json::Value;
+
 use super::Child;
 use crate::{
     api::applier::Applier,
@@ -59,6 +61,8 @@ pub(super) struct Progress {
     /// Whether a write has shown the parent to be current, and what was recorded along with those writes.
     has_written: bool,
     recorded: Vec<Target>,
+    /// The parent as the server gave it, after the pass last recorded something on it.
+    pub(super) patched_parent: Option<Arc<Value>>,
 }
 
 impl Pass {
@@ -142,6 +146,7 @@ impl Pass {
             membership,
             is_outdated,
             creates_unchecked: false,
+            is_likely_absent: false,
             to_record: Vec::new(),
             must_record: false,
         }
@@ -175,6 +180,10 @@ impl Pass {
         // The event of a create wakes the parent, whose next pass prunes the child if it is unwanted by then.
         set.creates_unchecked =
             is_watched && progress.has_written && !set.is_outdated && set.to_record.is_empty();
+        set.is_likely_absent = is_watched
+            && self.takes_any_kind
+            && options.has_cache
+            && record.is_some_and(|it| it.places.is_empty());
         options.set = Some(Box::new(set));
     }
 
@@ -183,7 +192,7 @@ impl Pass {
         &self,
         applier: &Applier,
         index: usize,
-        child: Child,
+        mut child: Child,
         recorded: Vec<Target>,
     ) {
         let has_written = child.has_sent_object
@@ -195,6 +204,7 @@ impl Pass {
         };
         self.want(applier, &child.target, pending);
         let mut progress = self.progress();
+        progress.patched_parent = child.patched_parent.take().or(progress.patched_parent.take());
         if has_written {
             progress.has_written = true;
             progress.recorded.extend(recorded);

@@ -14,6 +14,7 @@ use crate::{
     memory::families::Pending,
     model::{Error, Outcome, Skip, Target},
     plan::set::{
+        parent,
         prune::{Sweep, Wants},
         record::{self, Update},
     },
@@ -48,7 +49,7 @@ impl Children<'_> {
             let unapplied = unapplied.map(|child| pass.place_of(&child.target));
             update.used.iter().chain(&pass.named).cloned().chain(unapplied).collect()
         };
-        let record = match self.record_for(&in_use, &update).await {
+        let record = match self.record_for(&in_use).await {
             Ok(Some(record)) => record,
             Ok(None) => return Pruned::default().parent_changed(),
             Err(error) => return Pruned::failure(error),
@@ -125,16 +126,10 @@ impl Children<'_> {
         (wants, update)
     }
 
-    /// The parent's record, or `None` if the parent has changed. The caller's copy will do at rest, since
+    /// The parent's record, or `None` if the parent has changed. The caller's copy will do under watches, since
     /// a change of the record wakes the parent.
-    async fn record_for(
-        &self,
-        in_use: &[Target],
-        update: &Update,
-    ) -> Result<Option<Record>, Error> {
-        if let Some(record) =
-            self.pass.record_in_copy(self.applier).filter(|it| !self.is_to_write(it, update))
-        {
+    async fn record_for(&self, in_use: &[Target]) -> Result<Option<Record>, Error> {
+        if let Some(record) = self.pass.record_in_copy(self.applier) {
             let mut is_watched = !in_use.is_empty() || self.pass.is_watched;
             for place in distinct(in_use) {
                 is_watched &= self.believed_cache(place, true).await.is_some();
@@ -187,9 +182,21 @@ impl Children<'_> {
             known.into_iter().map(|it| (sets::child_id(&it.target), it.set)).collect();
 
         let (owner, manager) = (&*self.pass.parent, &*applier.engine.settings.manager);
-        let write =
-            |answers: &_| record::after_pass(answers, (owner, manager), update, &order, &has_gone);
-        match applier.engine.ask(&owner.target, write).await {
+        // The patch is bound to a version, so the answer to the pass's last patch will do for a read.
+        let known = self.pass.progress().patched_parent.clone();
+        let known = known.map(|latest| parent::as_read(owner, &latest)).unwrap_or_default();
+        let write = |answers: &_| {
+            let refusal = record::after_pass(answers, (owner, manager), update, &order, &has_gone)?;
+            Ok((refusal, parent::patched(answers, owner).cloned()))
+        };
+        let result = applier.engine.ask_knowing(known, &owner.target, write).await;
+        let result = result.map(|(refusal, patched)| {
+            patched
+                .into_iter()
+                .for_each(|it| self.pass.progress().patched_parent = Some(it.into()));
+            refusal
+        });
+        match result {
             Ok(Some(refusal)) if applier.kinds.note_refusal(&owner.target) => {
                 tracing::warn!("a set will prune only the kinds that it is told of: {refusal}");
             }

@@ -1,6 +1,7 @@
 use std::{fmt, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use becalm_eq::Diff;
+use serde_json::Value;
 
 use crate::{
     api::applied::Applied,
@@ -38,6 +39,7 @@ pub struct Reconciled<K> {
     /// If a run has failed, the pause after which it is repeated, if it is.
     failed_run: Option<Option<Duration>>,
     pub(super) has_sent_object: bool,
+    pub(super) patched_parent: Option<Arc<Value>>,
 }
 
 #[derive(Clone)]
@@ -92,21 +94,26 @@ impl<K: Object> Inner<K> {
 
 impl<K> Reconciled<K> {
     pub(super) fn new(target: Target, inner: Inner<K>) -> Self {
-        Self { target, inner, failed_run: None, has_sent_object: false }
+        Self { target, inner, failed_run: None, has_sent_object: false, patched_parent: None }
     }
 
-    pub(super) fn of(call: &Arc<Call>, finished: Finished) -> Self
+    pub(super) fn of(call: &Arc<Call>, mut finished: Finished) -> Self
     where
         K: Object,
     {
         let has_sent_object =
             matches!(&finished, Finished::Applied { applied, .. } if applied.has_sent_object);
+        let patched_parent = match &mut finished {
+            Finished::Applied { applied, .. } => applied.patched_parent.take(),
+            _ => None,
+        };
         let result = Self::new(call.target.clone(), Inner::new(call.clone(), finished));
         let has_failed = result.skipped() == Some(Skip::Failed)
             || result.object().is_some_and(|it| once::has_failed(call, it));
         Self {
             failed_run: has_failed.then_some(call.options.repeats_failed_after),
             has_sent_object,
+            patched_parent,
             ..result
         }
     }

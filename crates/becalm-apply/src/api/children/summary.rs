@@ -24,13 +24,13 @@ use crate::model::{Error, Fight, Outcome, Skip, Target, object::Object};
 ///     summary.call_again_in()
 /// }
 /// ```
-#[derive(Debug)]
 #[must_use = "a pass may have failed"]
 pub struct Summary {
     children: Vec<Child>,
     errors: Vec<Error>,
     call_again_in: Option<Duration>,
     pruned: Pruned,
+    parent: Option<Arc<Value>>,
 }
 
 /// What became of one child. It has an [`outcome`](Self::outcome), was [`skipped`](Self::skipped), or has
@@ -43,6 +43,7 @@ pub struct Child {
     pub(super) error: Option<Error>,
     /// Whether the apply has sent the object, and so has checked the parent.
     pub(super) has_sent_object: bool,
+    pub(super) patched_parent: Option<Arc<Value>>,
     diff: Option<Diff>,
     fight: Option<Fight>,
     call_again_in: Option<Duration>,
@@ -72,7 +73,8 @@ impl Children<'_> {
         let times = progress.children.iter().map(|child| child.call_again_in);
         let call_again_in =
             times.chain([progress.call_again_in, pruned.call_again_in()]).flatten().min();
-        Summary { children: progress.children, errors: progress.errors, call_again_in, pruned }
+        let (children, errors) = (progress.children, progress.errors);
+        Summary { children, errors, call_again_in, pruned, parent: progress.patched_parent }
     }
 }
 
@@ -94,6 +96,12 @@ impl Summary {
         &self.pruned
     }
 
+    /// The parent as the server last gave it, if the pass has recorded something on it. The caller's copy
+    /// is then out of date, so a status write that starts from this one saves a conflict.
+    pub fn parent(&self) -> Option<&Value> {
+        self.parent.as_deref()
+    }
+
     /// The earliest time at which anything asks for another pass though no watch event comes. When to
     /// try again after an [error](Self::errors) is up to you.
     pub fn call_again_in(&self) -> Option<Duration> {
@@ -110,6 +118,7 @@ impl Child {
             object: None,
             error: Some(error),
             has_sent_object: false,
+            patched_parent: None,
             diff: None,
             fight: None,
             call_again_in: None,
@@ -124,6 +133,7 @@ impl Child {
             object: result.shared_object().map(|it| it.clone() as Arc<dyn Object>),
             error: None,
             has_sent_object: result.has_sent_object,
+            patched_parent: result.patched_parent.clone(),
             diff: result.diff().cloned(),
             fight: result.applied().and_then(|it| it.fight().cloned()),
             call_again_in: result.call_again_in(),
@@ -163,6 +173,17 @@ impl Child {
     /// Whether the child keeps being rewritten, and why.
     pub fn fight(&self) -> Option<&Fight> {
         self.fight.as_ref()
+    }
+}
+
+/// Leaves the parent out, since it may be a Secret.
+impl fmt::Debug for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Summary")
+            .field("children", &self.children)
+            .field("errors", &self.errors)
+            .field("pruned", &self.pruned)
+            .finish_non_exhaustive()
     }
 }
 

@@ -27,7 +27,17 @@ pub(in crate::plan) fn latest<'a>(
     parent: &Owner,
 ) -> Step<Result<&'a Value, &'a Status>> {
     let read = answers.to(Question::Get(Box::new(parent.target.clone())))?;
-    Ok(records(answers, parent).last().map_or(read, |(_, written)| Ok(written)))
+    Ok(patched(answers, parent).map_or(read, Ok))
+}
+
+/// The parent as our last record has left it.
+pub(crate) fn patched<'a>(answers: &'a Answers, parent: &Owner) -> Option<&'a Value> {
+    records(answers, parent).last().map(|(_, written)| written)
+}
+
+/// The answers of a read that has given this version of the parent.
+pub(crate) fn as_read(parent: &Owner, version: &Value) -> Answers {
+    Answers(vec![(Question::Get(Box::new(parent.target.clone())).into(), Ok(version.clone()))])
 }
 
 /// Our patches of the parent that the server has taken, each with its answer.

@@ -4,9 +4,10 @@ use serde_json::json;
 
 use super::stamping;
 use crate::{
+    kinds,
     memory::Memory,
     plan::{
-        Call, Done, Question, State, Step, Write, fail, fight, nulls, ownership,
+        Call, Done, Goal, Question, State, Step, Write, fail, fight, nulls, ownership,
         replace::{carried, growth},
     },
 };
@@ -14,6 +15,16 @@ use crate::{
 /// An apply creates a missing object whatever version it names. So with one that no object has, it
 /// can only create.
 const NO_SUCH_VERSION: &str = "1";
+
+/// Whether the create may be tried before any read. It is tried once at most, and only on a built-in kind,
+/// since an aggregated server may ignore the version and overwrite someone else's object.
+pub(in crate::plan) fn needs_no_read(call: &Call, memory: &Memory) -> bool {
+    call.options.set.as_ref().is_some_and(|set| set.is_likely_absent)
+        && matches!(call.goal, Goal::Apply)
+        && call.options.once.is_none()
+        && kinds::is_built_in(&call.target)
+        && memory.is_blank()
+}
 
 /// It never gives a result: once the object exists, the plan goes on as for any other.
 pub(in crate::plan) fn decide(call: &Call, state: &State, memory: &Memory) -> Step<Done> {
