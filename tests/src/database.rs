@@ -1,17 +1,17 @@
 //! The example database operator, running in this process under its own RBAC role.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::SeqCst},
-};
+use std::{collections::HashMap, future::pending, sync::Arc};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use becalm_testenv::{Requests, TestServer, User};
-use example_database::{Database, Operator};
-use futures::StreamExt;
-use kube::{Client, CustomResourceExt, runtime::controller::Action};
+use example_database::{Database, apply_children};
+use futures::stream;
+use kube::{Client, CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinHandle,
+};
 
 use crate::{Cluster, eventually, manifests, operator::condition};
 
@@ -28,8 +28,15 @@ pub struct Rig<'s> {
     pub cluster: Cluster,
     /// The operator's account.
     pub account: User,
-    running: Option<(JoinHandle<()>, Arc<Operator>)>,
-    passes: Arc<AtomicUsize>,
+    running: Option<Running>,
+}
+
+struct Running {
+    task: JoinHandle<Result<(), becalm_operator::Error>>,
+    /// Asks for a pass over each Database.
+    wake: Arc<Notify>,
+    /// How many passes have begun for each Database.
+    passes: watch::Receiver<HashMap<String, usize>>,
 }
 
 /// Names a Database or one of its children.
@@ -62,12 +69,12 @@ impl<'s> Rig<'s> {
         let account = server.user(ACCOUNT).await?;
         let (limited, all) = (Cluster::new(account.client()), "/apis/becalm.example/v1/databases");
         eventually("the role is in force", async || Ok(limited.get_path(all).await.ok())).await?;
-        Ok(Self { server, cluster, account, running: None, passes: Arc::default() })
+        Ok(Self { server, cluster, account, running: None })
     }
 
     /// Ends the operator wherever it is, and with it all that it remembers.
     pub async fn kill(&mut self) {
-        if let Some((task, _)) = self.running.take() {
+        if let Some(Running { task, .. }) = self.running.take() {
             task.abort();
             drop(task.await);
         }
@@ -81,31 +88,35 @@ impl<'s> Rig<'s> {
     /// As [`restart`](Self::restart), with this client.
     pub async fn restart_with(&mut self, client: Client) {
         self.kill().await;
-        let (controller, operator) = example_database::controller(client);
-        let passes = Arc::<AtomicUsize>::default();
-        self.passes = passes.clone();
-        let pass = async |database, operator| {
-            example_database::reconcile(database, operator).await.map_err(std::io::Error::other)
-        };
-        let again = |_, _: &_, _| Action::requeue(std::time::Duration::from_secs(1));
-        let results = controller.run(pass, again, operator.clone());
-        let count = results.for_each(move |result| {
-            passes.fetch_add(result.is_ok().into(), SeqCst);
-            async {}
+        let wake = Arc::new(Notify::new());
+        let woken = wake.clone();
+        let operator = example_database::operator(client).controller(move |controller| {
+            controller.reconcile_all_on(stream::unfold(woken.clone(), async |woken| {
+                woken.notified().await;
+                Some(((), woken))
+            }))
         });
-        self.running = Some((tokio::spawn(count), operator));
+        // Without a Lease, the next operator need not wait for a killed one.
+        let operator = operator.without_election().shutdown_on(pending());
+        let (counter, passes) = watch::channel(HashMap::new());
+        let task = tokio::spawn(operator.run(async move |database, children| {
+            counter.send_modify(|passes| *passes.entry(database.name_any()).or_default() += 1);
+            apply_children(database, children).await
+        }));
+        self.running = Some(Running { task, wake, passes });
     }
 
-    /// Waits until the present operator has finished so many passes.
-    pub async fn until_passes(&self, count: usize) -> Result<()> {
-        let probe = async || Ok((self.passes.load(SeqCst) >= count).then_some(()));
-        eventually("the operator has made its passes", probe).await
-    }
-
-    /// Makes one more pass over this copy of a Database, with the running operator's caches.
-    pub async fn pass(&self, database: Arc<Database>) -> Result<()> {
-        let operator = self.running.as_ref().context("no operator runs")?.1.clone();
-        example_database::reconcile(database, operator).await.map(drop).map_err(|it| anyhow!(it))
+    /// Lets the running operator make one more whole pass over a Database.
+    pub async fn pass(&self, name: &str) -> Result<()> {
+        let Running { wake, passes, .. } = self.running.as_ref().context("no operator runs")?;
+        let count = || passes.borrow().get(name).copied();
+        // A pass has ended when the next one begins.
+        for _ in 0..2 {
+            let before = count();
+            wake.notify_one();
+            eventually("a pass begins", async || Ok((count() > before).then_some(()))).await?;
+        }
+        Ok(())
     }
 
     /// The operator's requests while `code` runs.
@@ -174,6 +185,6 @@ impl<'s> Rig<'s> {
 
 impl Drop for Rig<'_> {
     fn drop(&mut self) {
-        self.running.iter().for_each(|(task, _)| task.abort());
+        self.running.iter().for_each(|running| running.task.abort());
     }
 }

@@ -33,7 +33,10 @@ enum Task {
         #[arg(long)]
         json: bool,
         /// Measure only these parts
-        #[arg(value_parser = ["chaos", "cluster", "compare", "growth", "contention", "resync", "sets"])]
+        #[arg(value_parser = [
+            "chaos", "cluster", "compare", "contention", "growth", "operator", "operator-growth",
+            "resync", "sets",
+        ])]
         parts: Vec<String>,
     },
     /// Write becalm-eq's tables from a real server's schema and behaviour

@@ -7,10 +7,9 @@ use becalm_tests::{
     database, operator, setting,
     site::{self, Bug},
 };
-use example_database::Database;
-use futures::StreamExt;
+use example_database::{Database, apply_children};
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Client, CustomResourceExt, runtime::controller::Action};
+use kube::{Client, CustomResourceExt};
 use serde_json::{Value, json};
 
 /// The operators of these tests retry within a second, so they need little patience.
@@ -137,13 +136,9 @@ fn database_scenario() -> Scenario {
         .delete("delete", database("2Gi", &["a", "b"]))
 }
 
-async fn run_database(client: Client) {
-    let (controller, operator) = example_database::controller(client);
-    let pass = async |database, operator| {
-        example_database::reconcile(database, operator).await.map_err(std::io::Error::other)
-    };
-    let again = |_, _: &_, _| Action::requeue(Duration::from_secs(1));
-    controller.run(pass, again, operator).count().await;
+async fn run_database(client: Client) -> Result<(), becalm_operator::Error> {
+    let operator = example_database::operator(client).shutdown_on(std::future::pending());
+    operator.run(async |db, children| apply_children(db, children).await).await
 }
 
 /// A growth deletes a StatefulSet and leaves its pods to the next one, which may never come.

@@ -6,6 +6,7 @@ mod comparing;
 mod contention;
 mod growth;
 mod objects;
+mod operator;
 mod report;
 mod resync;
 mod sets;
@@ -59,6 +60,12 @@ async fn main() -> Result<()> {
     drop(server);
     if begins("sets") {
         sets::measure(&mut report).await?;
+    }
+    if begins("operator") {
+        operator::measure(&mut report).await?;
+    }
+    if begins("operator-growth") {
+        operator::growth(&mut report).await?;
     }
     if begins("chaos") {
         chaos::measure(&mut report).await?;

@@ -1,19 +1,23 @@
 //! Many parents' children: under admission, in the caches, and across a restart.
 
 use std::{
-    collections::HashSet, convert::Infallible, future::ready, io, sync::Arc, time::Duration,
+    collections::HashSet,
+    convert::Infallible,
+    future::{pending, ready},
+    sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use becalm_apply::{Applier, Conflicts, Outcome, WatchChildren};
 use becalm_testenv::{TestServer, User};
-use example_database::Database;
+use example_database::{Database, apply_children};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
     Api, CustomResourceExt, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
-    runtime::controller::{Action, Config, Controller},
+    runtime::controller::{Action, Controller},
 };
 use serde_json::{from_value, json};
 use tokio::time::{sleep, timeout};
@@ -133,18 +137,20 @@ async fn databases(server: &TestServer, user: &User, report: &mut Report) -> Res
 }
 
 async fn run_until_at_rest(user: &User) -> Result<()> {
-    let (controller, operator) = example_database::controller(user.client());
-    let pass = async |database, operator| {
-        example_database::reconcile(database, operator).await.map_err(io::Error::other)
-    };
-    let controller = controller.with_config(Config::default().concurrency(8));
-    let mut results = controller.run(pass, |_, _, _| Action::await_change(), operator).boxed();
+    let (sender, mut passes) = futures::channel::mpsc::unbounded();
+    let operator = example_database::operator(user.client()).without_election();
+    let running =
+        tokio::spawn(operator.shutdown_on(pending()).run(async move |database, children| {
+            apply_children(database, children).await?;
+            Ok(sender.unbounded_send(database.name_any())?)
+        }));
     let mut seen = HashSet::new();
     for _ in 0..100 * FEW {
         let patience = if seen.len() < FEW { SILENCE * 20 } else { SILENCE };
-        let Ok(Some(result)) = timeout(patience, results.next()).await else { break };
-        seen.insert(result?.0.name);
+        let Ok(Some(name)) = timeout(patience, passes.next()).await else { break };
+        seen.insert(name);
     }
+    running.abort();
     ensure!(seen.len() == FEW, "only {} Databases were reconciled", seen.len());
     Ok(())
 }

@@ -1,5 +1,8 @@
 //! The example database. It watches the whole cluster, so each test has a server of its own.
 
+mod processes;
+mod role;
+
 use std::{process::Stdio, sync::Arc};
 
 use becalm_testenv::{Fault, Requests, TestServer};
@@ -8,6 +11,8 @@ use becalm_tests::{
     eventually,
     operator::condition,
 };
+use futures::StreamExt;
+use kube::runtime::controller::Action;
 use serde_json::{Value, json};
 
 use crate::typed;
@@ -16,6 +21,14 @@ const CLAIM: &str = "PersistentVolumeClaim";
 
 async fn server() -> TestServer {
     TestServer::builder().with_controllers().with_fake_kubelet().start().await.unwrap()
+}
+
+async fn install_monitors(server: &TestServer) {
+    let monitors = json!({"metadata": {"name": "servicemonitors.monitoring.coreos.com"}, "spec": {
+        "group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
+        "versions": [{"name": "v1", "served": true, "storage": true,
+            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}});
+    server.install_crd(&typed(monitors)).await.unwrap();
 }
 
 async fn names(rig: &Rig<'_>, kind: &str, prefix: &str) -> Vec<String> {
@@ -40,8 +53,7 @@ fn own(requests: &Requests) -> Vec<String> {
 
 /// What one more pass sends.
 async fn pass(rig: &Rig<'_>, name: &str) -> Vec<String> {
-    let database = rig.cluster.get(&object("Database", name)).await.unwrap();
-    own(&rig.requests_of(rig.pass(Arc::new(typed(database)))).await.unwrap())
+    own(&rig.requests_of(rig.pass(name)).await.unwrap())
 }
 
 async fn until_silent(rig: &Rig<'_>, name: &str) {
@@ -58,7 +70,7 @@ async fn children_come_and_go_while_decoys_and_claims_stay() {
     );
     let rig = Rig::install(&server).await.unwrap();
     let mut command = tokio::process::Command::new(program);
-    command.arg("--kubeconfig").arg(rig.account.kubeconfig()).stderr(Stdio::null());
+    command.env("KUBECONFIG", rig.account.kubeconfig()).stderr(Stdio::null());
     let _operator = command.kill_on_drop(true).spawn().unwrap();
 
     rig.create("db", json!({"main": {"replicas": 2}, "spare": {"replicas": 1}})).await.unwrap();
@@ -90,11 +102,7 @@ async fn children_come_and_go_while_decoys_and_claims_stay() {
     let rolled = rig.uids("Pod", "db-main").await.unwrap();
     assert!(rolled.len() == 2 && rolled.iter().all(|uid| !pods.contains(uid)));
 
-    let monitors = json!({"metadata": {"name": "servicemonitors.monitoring.coreos.com"}, "spec": {
-        "group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
-        "versions": [{"name": "v1", "served": true, "storage": true,
-            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}});
-    server.install_crd(&typed(monitors)).await.unwrap();
+    install_monitors(&server).await;
     rig.until("ServiceMonitor", "db", |_| true).await.unwrap();
 
     rig.set("db", json!({"groups": null})).await.unwrap();
@@ -151,7 +159,6 @@ async fn storage_grows_under_running_pods_and_rest_is_silent() {
     until_silent(&rig, "db").await;
     let audit = server.audit();
     rig.restart().await;
-    rig.until_passes(1).await.unwrap();
     assert_eq!(pass(&rig, "db").await, [""; 0]);
     assert_eq!(own(&audit.requests().await.unwrap().user(rig.account.name())), [""; 0]);
     assert_eq!(names(&rig, "Job", "").await, [""; 0]);
@@ -183,11 +190,13 @@ async fn kill_at(rig: &mut Rig<'_>, number: usize, name: &str) -> bool {
         held = proxy.held() => Some(held),
     };
     rig.kill().await;
-    let password = rig.cluster.get(&object("Secret", name)).await.unwrap()["data"].take();
+    // The first write is the parent's record, and there is no Secret yet.
+    let before = rig.cluster.get(&object("Secret", name)).await.ok();
     rig.restart().await;
     rig.ready(name).await.unwrap();
     rig.kill().await;
-    assert_eq!(rig.cluster.get(&object("Secret", name)).await.unwrap()["data"], password);
+    let after = rig.cluster.get(&object("Secret", name)).await.unwrap();
+    assert!(before.map_or(number == 0, |before| before["data"] == after["data"]), "{number}");
     held.is_some()
 }
 
@@ -235,6 +244,43 @@ async fn killed_at_any_write_of_a_create_a_prune_or_a_growth_it_converges() {
         }
     }
     panic!("it never stops writing: {kills:?}");
+}
+
+#[tokio::test]
+async fn the_password_outlives_its_database_as_the_claims_do() {
+    let server = server().await;
+    let mut rig = Rig::install(&server).await.unwrap();
+    rig.restart().await;
+    let mut lives = Vec::new();
+    for _ in 0..2 {
+        let database = rig.create("db", json!({"main": {"replicas": 1}})).await.unwrap();
+        rig.ready("db").await.unwrap();
+        let password = rig.cluster.get(&object("Secret", "db")).await.unwrap()["data"].take();
+        lives.push((password, rig.uids(CLAIM, "").await.unwrap()));
+        rig.cluster.delete(&database).await.unwrap();
+        for kind in ["ConfigMap", "StatefulSet", "Job"] {
+            let are_gone = async || Ok(rig.list(kind, "db").await?.is_empty().then_some(()));
+            eventually("the collector has taken the children", are_gone).await.unwrap();
+        }
+    }
+    assert_eq!(lives[0], lives[1]);
+}
+
+#[tokio::test]
+async fn the_wiring_by_hand_reports_success_and_failure() {
+    let server = server().await;
+    let rig = Rig::install(&server).await.unwrap();
+    let (controller, operator) = example_database::controller(rig.account.client());
+    let pass = async |database, operator: Arc<_>| {
+        example_database::reconcile(database, operator).await.map_err(std::io::Error::other)
+    };
+    let again = |_, _: &_, _| Action::requeue(std::time::Duration::from_secs(1));
+    tokio::spawn(controller.run(pass, again, operator).count());
+    rig.create("db", json!({"main": {"replicas": 1}})).await.unwrap();
+    rig.ready("db").await.unwrap();
+    rig.set("db", json!({"storage": "1Mi"})).await.unwrap();
+    let refused = rig.until("Database", "db", |it| has_ready(it, "False")).await.unwrap();
+    assert!(condition(&refused, "Ready")["message"].to_string().contains("cannot shrink"));
 }
 
 /// What the released example has stored, today's goes on with.
