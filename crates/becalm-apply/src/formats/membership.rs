@@ -13,7 +13,7 @@ use crate::{
 
 pub(crate) const SET_LABEL: &str = "becalm.rs/set";
 /// The key of a label and of an annotation. The annotation is the one that can be read back.
-const PARENT: &str = "becalm.rs/parent";
+pub(crate) const PARENT: &str = "becalm.rs/parent";
 /// An object with this annotation is never pruned, whatever its value.
 const KEEP: &str = "becalm.rs/keep";
 

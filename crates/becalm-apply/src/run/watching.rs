@@ -14,7 +14,8 @@ use kube::{
     api::{ListParams, WatchParams},
     core,
 };
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Engine, wire};
@@ -22,6 +23,7 @@ use crate::{
     plan::served,
     watch::{
         feed::{Event, Feed, Health, Wake},
+        item::Item,
         registry::Parents,
     },
 };
@@ -35,6 +37,21 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(310);
 /// A watch that has lasted so long makes up for the failures before it.
 const LONG_ENOUGH: Duration = Duration::from_secs(30);
 const PAGE: u32 = 500;
+
+#[derive(Deserialize)]
+struct Page<'t> {
+    #[serde(default)]
+    metadata: core::ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'t RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'t> {
+    r#type: String,
+    #[serde(borrow)]
+    object: &'t RawValue,
+}
 
 /// Why a list or a watch has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -117,7 +134,7 @@ impl Task {
         }
     }
 
-    fn tell(&self, event: Event) {
+    fn tell(&self, event: Event<'_>) {
         self.parents.wake(Wake::These(self.feed.absorb(event)));
     }
 
@@ -139,23 +156,24 @@ impl Task {
         while let Some(line) =
             timeout(LONGEST_SILENCE, lines.next()).await.map_err(|_| End::Broken)?
         {
-            let event = line.ok().and_then(|line| serde_json::from_str::<Value>(&line).ok());
-            self.take_in(event.filter(Value::is_object).ok_or(End::Broken)?)?;
+            self.take_in(&line.map_err(|_| End::Broken)?)?;
         }
         Ok(End::Closed)
     }
 
-    fn take_in(&mut self, mut event: Value) -> Result<(), End> {
-        let object = event["object"].take();
-        let version = object["metadata"]["resourceVersion"].as_str().map(String::from);
-        match event["type"].as_str() {
-            Some("ADDED" | "MODIFIED") => self.tell(Event::Changed(object)),
-            Some("DELETED") => self.tell(Event::Deleted(object)),
-            Some("BOOKMARK") => {}
-            _ => {
-                let code = object["code"].as_u64().and_then(|code| code.try_into().ok());
-                return Err(code.map_or(End::Broken, End::Refused));
-            }
+    fn take_in(&mut self, line: &str) -> Result<(), End> {
+        let event: WatchEvent<'_> = serde_json::from_str(line).map_err(|_| End::Broken)?;
+        if event.r#type == "ERROR" {
+            let status = serde_json::from_str::<core::Status>(event.object.get());
+            return Err(status.map_or(End::Broken, |status| End::Refused(status.code)));
+        }
+        let item = Item::read(event.object).ok_or(End::Broken)?;
+        let version = item.metadata.resource_version.clone();
+        match &*event.r#type {
+            "ADDED" | "MODIFIED" => self.tell(Event::Changed(item)),
+            "DELETED" => self.tell(Event::Deleted(item)),
+            "BOOKMARK" => {}
+            _ => return Err(End::Broken),
         }
         self.version = version.or(self.version.take());
         Ok(())
@@ -187,17 +205,17 @@ impl Task {
                 Some(selector) => url.list(&params.clone().labels(selector)),
                 None => url.list_metadata(&params),
             };
-            let listing = wire::exchange(&self.engine.client, &self.feed.watch().place, request);
-            let page = timeout(TIMEOUT, listing).await.map_err(|_| End::Broken)?.result;
-            let mut page = page.map_err(|error| End::of(&error))?;
-            if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
-                items.into_iter().for_each(|item| self.tell(Event::Listed(item)));
+            let request = request.map_err(|_| End::Broken)?;
+            let body = timeout(TIMEOUT, wire::read(&self.engine.client, request)).await;
+            let body = body.map_err(|_| End::Broken)?.map_err(|error| End::of(&error))?;
+            let page: Page<'_> = serde_json::from_slice(&body).map_err(|_| End::Broken)?;
+            for raw in page.items.into_iter().flatten() {
+                self.tell(Event::Listed(Item::read(raw).ok_or(End::Broken)?));
             }
-            let text = |name: &str| page["metadata"][name].as_str().filter(|it| !it.is_empty());
-            params.continue_token = text("continue").map(Into::into);
+            params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
             if params.continue_token.is_none() {
                 self.tell(Event::ListEnds);
-                return Ok(text("resourceVersion").unwrap_or_default().into());
+                return Ok(page.metadata.resource_version.unwrap_or_default());
             }
         }
     }

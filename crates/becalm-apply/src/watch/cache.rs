@@ -3,21 +3,23 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
 };
 
 use kube::core::DynamicObject;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
     feed::{Event, Feed, Health, Watch},
+    item::Item,
     lock,
 };
 use crate::{
     formats::membership::{self, Membership},
     model::{
         Target,
-        object::{self, Object, Parse},
+        object::{self, Object},
     },
 };
 
@@ -27,7 +29,6 @@ pub(crate) struct Cache {
     pub(crate) watch: Watch,
     /// This is known of a kind that is watched from its first use, and not of one that was named.
     pub(crate) is_namespaced: Option<bool>,
-    parse: Parse,
     objects: Mutex<Objects>,
     /// What the list that is under way has given so far.
     listing: Mutex<Objects>,
@@ -35,79 +36,124 @@ pub(crate) struct Cache {
 
 #[derive(Default)]
 struct Objects {
-    by_name: HashMap<Key, Arc<dyn Object>>,
-    /// By the annotation that names the parent, or by the set's label if someone has removed that.
-    by_mark: HashMap<String, BTreeSet<Key>>,
+    by_name: HashMap<Key, Arc<Entry>>,
+    by_mark: HashMap<String, Vec<Key>>,
 }
 
-fn key_of(object: &dyn Object) -> Key {
-    (object.metadata().namespace.clone(), object.metadata().name.clone().unwrap_or_default())
+/// An object is kept as text. Decoded, its managedFields alone would take ten times the room.
+struct Entry {
+    text: Box<str>,
+    version: Option<String>,
+    parent: Option<String>,
+    set_label: Option<String>,
+    /// The object while a pass holds it, so that the pass's prune need not decode it again.
+    decoded: Mutex<Option<Weak<dyn Object>>>,
 }
 
-fn mark_of(object: &dyn Object) -> Option<&String> {
-    membership::parent_of(object.metadata()).or(membership::label_of(object.metadata()))
+impl Entry {
+    /// The annotation that names the parent, or the set's label if someone has removed that.
+    fn mark(&self) -> Option<&String> {
+        self.parent.as_ref().or(self.set_label.as_ref())
+    }
+
+    fn in_use(&self) -> Option<Arc<dyn Object>> {
+        lock(&self.decoded).as_ref()?.upgrade()
+    }
+
+    fn decode<K: Object + DeserializeOwned>(&self) -> serde_json::Result<Arc<K>> {
+        if let Some(object) = self.in_use().and_then(object::downcast) {
+            return Ok(object);
+        }
+        let object = Arc::new(serde_json::from_str::<K>(&self.text)?);
+        *lock(&self.decoded) = Some(Arc::downgrade(&object) as Weak<dyn Object>);
+        Ok(object)
+    }
 }
 
 impl Objects {
     /// Returns the version that it replaces.
-    fn insert(&mut self, object: Arc<dyn Object>) -> Option<Arc<dyn Object>> {
-        let (key, old) = (key_of(&*object), self.remove(&*object));
-        if let Some(mark) = mark_of(&*object) {
-            self.by_mark.entry(mark.clone()).or_default().insert(key.clone());
+    fn insert(&mut self, key: Key, entry: Arc<Entry>) -> Option<Arc<Entry>> {
+        let old = self.remove(&key);
+        if let Some(mark) = entry.mark() {
+            let keys = self.by_mark.entry(mark.clone()).or_insert_with(|| Vec::with_capacity(1));
+            keys.insert(keys.partition_point(|it| *it < key), key.clone());
         }
-        self.by_name.insert(key, object);
+        self.by_name.insert(key, entry);
         old
     }
 
-    fn remove(&mut self, object: &dyn Object) -> Option<Arc<dyn Object>> {
-        let (key, old) = self.by_name.remove_entry(&key_of(object))?;
-        if let Some(mark) = mark_of(&*old)
-            && self.by_mark.get_mut(mark).is_some_and(|keys| keys.remove(&key) && keys.is_empty())
+    fn remove(&mut self, key: &Key) -> Option<Arc<Entry>> {
+        let old = self.by_name.remove(key)?;
+        if let Some(mark) = old.mark()
+            && let Some(keys) = self.by_mark.get_mut(mark)
+            && let Ok(position) = keys.binary_search(key)
         {
-            self.by_mark.remove(mark);
+            keys.remove(position);
+            if keys.is_empty() {
+                self.by_mark.remove(mark);
+            }
         }
         Some(old)
     }
 
     /// Its objects that the other lacks, or has in another version.
-    fn not_in<'o>(&'o self, other: &'o Self) -> impl Iterator<Item = &'o Arc<dyn Object>> {
-        self.by_name.iter().filter_map(|(key, object)| {
-            let version = other.by_name.get(key).map(|it| &it.metadata().resource_version);
-            (version != Some(&object.metadata().resource_version)).then_some(object)
+    fn not_in<'o>(&'o self, other: &'o Self) -> impl Iterator<Item = &'o Arc<Entry>> {
+        self.by_name.iter().filter_map(|(key, entry)| {
+            (other.by_name.get(key).map(|it| &it.version) != Some(&entry.version)).then_some(entry)
         })
     }
 }
 
 impl Cache {
-    pub(crate) fn new(place: Target, parse: Parse) -> Self {
+    pub(crate) fn new(place: Target) -> Self {
         Self {
             watch: Watch::new(place),
             is_namespaced: None,
-            parse,
             objects: Mutex::default(),
             listing: Mutex::default(),
         }
     }
 
-    pub(crate) fn get(&self, target: &Target) -> Option<Arc<dyn Object>> {
-        lock(&self.objects).by_name.get(&(target.namespace.clone(), target.name.clone())).cloned()
+    pub(crate) fn get<K: Object + DeserializeOwned>(
+        &self,
+        target: &Target,
+    ) -> Option<serde_json::Result<Arc<K>>> {
+        let key = (target.namespace.clone(), target.name.clone());
+        let entry = lock(&self.objects).by_name.get(&key).cloned()?;
+        Some(entry.decode())
     }
 
-    /// The objects that may be children of this set's parent.
+    /// The objects that may be children of this set's parent. One that does not fit its Rust type is
+    /// still a child, which a prune has to see.
     pub(crate) fn marked(&self, membership: &Membership) -> Vec<Arc<dyn Object>> {
-        let objects = lock(&self.objects);
-        let marks = [&membership.parent, &membership.set_label].into_iter();
-        let keys = marks.filter_map(|mark| objects.by_mark.get(mark)).flatten();
-        keys.filter_map(|key| objects.by_name.get(key).cloned()).collect()
+        let entries: Vec<Arc<Entry>> = {
+            let objects = lock(&self.objects);
+            let marks = [&membership.parent, &membership.set_label].into_iter();
+            let keys = marks.filter_map(|mark| objects.by_mark.get(mark)).flatten();
+            keys.filter_map(|key| objects.by_name.get(key).cloned()).collect()
+        };
+        let decode = |entry: &Entry| Some(entry.decode::<DynamicObject>().ok()? as Arc<dyn Object>);
+        entries.iter().filter_map(|entry| entry.in_use().or_else(|| decode(entry))).collect()
     }
 
-    /// An object that does not fit the Rust type is still a child, which a prune has to see.
-    fn read(&self, mut raw: Value) -> Option<Arc<dyn Object>> {
-        // The items of a list of a built-in kind do not say their type.
-        let (members, resource) = (raw.as_object_mut()?, &self.watch.place.resource);
-        members.insert("apiVersion".into(), resource.api_version.as_str().into());
-        members.insert("kind".into(), resource.kind.as_str().into());
-        (self.parse)(&raw).or_else(|_| object::parse::<DynamicObject>(&raw)).ok()
+    fn read(&self, Item { text, has_type, metadata }: Item<'_>) -> (Key, Arc<Entry>) {
+        let resource = &self.watch.place.resource;
+        let text = match text.strip_prefix('{').filter(|_| !has_type) {
+            Some(members) => {
+                let [version, kind] =
+                    [&resource.api_version, &resource.kind].map(|it| Value::from(&**it));
+                format!(r#"{{"apiVersion":{version},"kind":{kind},{members}"#).as_str().into()
+            }
+            None => text.into(),
+        };
+        let entry = Entry {
+            text,
+            version: metadata.resource_version,
+            parent: metadata.annotations.and_then(|it| it.parent),
+            set_label: metadata.labels.and_then(|it| it.set),
+            decoded: Mutex::default(),
+        };
+        ((metadata.namespace, metadata.name), Arc::new(entry))
     }
 }
 
@@ -120,31 +166,33 @@ impl Feed for Cache {
         Some(membership::SET_LABEL)
     }
 
-    fn absorb(&self, event: Event) -> Vec<String> {
-        let mut changed: Vec<Arc<dyn Object>> = Vec::new();
+    fn absorb(&self, event: Event<'_>) -> Vec<String> {
+        let mut changed: Vec<Arc<Entry>> = Vec::new();
         match event {
             Event::ListBegins => *lock(&self.listing) = Objects::default(),
-            Event::Listed(raw) => drop(self.read(raw).map(|it| lock(&self.listing).insert(it))),
+            Event::Listed(item) => {
+                let (key, entry) = self.read(item);
+                lock(&self.listing).insert(key, entry);
+            }
             Event::ListEnds => {
-                let (new, mut objects) =
-                    (std::mem::take(&mut *lock(&self.listing)), lock(&self.objects));
+                let new = std::mem::take(&mut *lock(&self.listing));
+                let mut objects = lock(&self.objects);
                 // The passes so far have waited for the first list.
                 if self.watch.health() != Health::Starting {
                     changed.extend(objects.not_in(&new).chain(new.not_in(&objects)).cloned());
                 }
                 *objects = new;
             }
-            Event::Changed(raw) => {
-                changed.extend(self.read(raw));
-                changed.extend(
-                    changed.first().and_then(|new| lock(&self.objects).insert(new.clone())),
-                );
+            Event::Changed(item) => {
+                let (key, entry) = self.read(item);
+                changed.extend(lock(&self.objects).insert(key, entry.clone()));
+                changed.push(entry);
             }
-            Event::Deleted(raw) => {
-                changed.extend(self.read(raw).and_then(|it| lock(&self.objects).remove(&*it)))
+            Event::Deleted(Item { metadata, .. }) => {
+                changed.extend(lock(&self.objects).remove(&(metadata.namespace, metadata.name)));
             }
         }
-        let parents = changed.iter().filter_map(|it| membership::parent_of(it.metadata()).cloned());
+        let parents = changed.iter().filter_map(|it| it.parent.clone());
         parents.collect::<BTreeSet<String>>().into_iter().collect()
     }
 }

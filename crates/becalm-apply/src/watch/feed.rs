@@ -9,10 +9,9 @@ use std::{
     time::Duration,
 };
 
-use serde_json::Value;
 use tokio::sync::watch;
 
-use super::lock;
+use super::{item::Item, lock};
 use crate::model::Target;
 
 /// How long a pass waits for the first list, before it asks the server itself.
@@ -20,13 +19,13 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// If more parents have gone without the watch, all are woken when it runs again.
 const MOST_BYPASSES: usize = 1024;
 
-pub(crate) enum Event {
+pub(crate) enum Event<'t> {
     /// What is listed from here on replaces all that was known, once the list has ended.
     ListBegins,
-    Listed(Value),
+    Listed(Item<'t>),
     ListEnds,
-    Changed(Value),
-    Deleted(Value),
+    Changed(Item<'t>),
+    Deleted(Item<'t>),
 }
 
 pub(crate) trait Feed: Send + Sync + 'static {
@@ -36,7 +35,7 @@ pub(crate) trait Feed: Send + Sync + 'static {
     fn selector(&self) -> Option<&'static str>;
 
     /// Returns the parents that have to look again.
-    fn absorb(&self, event: Event) -> Vec<String>;
+    fn absorb(&self, event: Event<'_>) -> Vec<String>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

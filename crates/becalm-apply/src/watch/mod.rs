@@ -4,6 +4,7 @@
 
 pub(crate) mod cache;
 pub(crate) mod feed;
+pub(crate) mod item;
 pub(crate) mod reads;
 pub(crate) mod registry;
 

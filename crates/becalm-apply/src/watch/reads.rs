@@ -10,10 +10,10 @@ use std::{
 };
 
 use foldhash::quality::RandomState;
-use serde_json::Value;
 
 use super::{
     feed::{Event, Feed, Watch},
+    item::Item,
     lock,
 };
 use crate::model::{Target, object::Object};
@@ -81,10 +81,9 @@ impl Reads {
         });
     }
 
-    fn key_and_version(&self, object: &Value) -> (u64, u64) {
-        let text = |name: &str| object["metadata"][name].as_str();
-        let key = self.hasher.hash_one((text("namespace"), text("name").unwrap_or_default()));
-        (key, self.hasher.hash_one(text("resourceVersion")))
+    fn key_and_version(&self, Item { metadata, .. }: &Item<'_>) -> (u64, u64) {
+        let key = self.hasher.hash_one((metadata.namespace.as_deref(), &*metadata.name));
+        (key, self.hasher.hash_one(metadata.resource_version.as_deref()))
     }
 }
 
@@ -97,7 +96,7 @@ impl Feed for Reads {
         None
     }
 
-    fn absorb(&self, event: Event) -> Vec<String> {
+    fn absorb(&self, event: Event<'_>) -> Vec<String> {
         let State { versions, listing, reads } = &mut *lock(&self.state);
         let mut changed: Vec<u64> = Vec::new();
         match event {

@@ -13,7 +13,7 @@ use super::{
     lock,
     reads::Reads,
 };
-use crate::model::{Target, object::Parse};
+use crate::model::Target;
 
 /// A running `Controller`, as its watches need it.
 pub(crate) trait Parents: Send + Sync + 'static {
@@ -154,23 +154,25 @@ impl Registry {
             .collect()
     }
 
-    /// The cache that covers a target in the target's version. With `parse`, one is started if need be.
+    /// The cache that covers a target in the target's version. With `may_start`, one is started if need be.
     pub(crate) fn cache(
         &self,
         kind: &str,
         parent: &str,
         target: &Target,
-        parse: Option<Parse>,
+        may_start: bool,
     ) -> Option<Arc<Cache>> {
         let mut state = lock(&self.0);
         if let Some(cache) = state.caches(kind).find(|cache| serves(&cache.watch.place, target)) {
             return Some(cache.clone());
         }
-        let parse = parse?;
+        if !may_start {
+            return None;
+        }
         state.for_parent(kind, parent).into_iter().find_map(|watches| {
             watches.caches.retain(|(_, task)| !task.is_finished());
             let place = watches.place_for(target)?;
-            let mut cache = Cache::new(place, parse);
+            let mut cache = Cache::new(place);
             cache.is_namespaced = Some(target.namespace.is_some());
             Some(watches.start_cache(cache))
         })

@@ -24,7 +24,7 @@ use tokio::{runtime::Handle, task::AbortHandle};
 use crate::{
     api::applier::Applier,
     formats::membership::split_parent_name,
-    model::{Target, object},
+    model::Target,
     run::{Engine, watching},
     watch::{
         cache::Cache,
@@ -133,7 +133,7 @@ impl<P: Parent> WatchChildren for Controller<P> {
             + Sync
             + 'static,
     {
-        let cache = Cache::new(place_of(&api, ApiResource::erase::<K>(&())), object::parse::<K>);
+        let cache = Cache::new(place_of(&api, ApiResource::erase::<K>(&())));
         attach(self, applier, api.into_client(), Scope::Nowhere, Some(cache))
     }
 
@@ -143,7 +143,7 @@ impl<P: Parent> WatchChildren for Controller<P> {
         api: Api<DynamicObject>,
         resource: &ApiResource,
     ) -> Self {
-        let cache = Cache::new(place_of(&api, resource.clone()), object::parse::<DynamicObject>);
+        let cache = Cache::new(place_of(&api, resource.clone()));
         attach(self, applier, api.into_client(), Scope::Nowhere, Some(cache))
     }
 }

@@ -18,10 +18,7 @@ use crate::{
     formats::membership,
     kinds::{data, workloads},
     memory::families::Pending,
-    model::{
-        Error, Outcome, Skip, Target,
-        object::{self, Object},
-    },
+    model::{Error, Outcome, Skip, Target, object::Object},
     plan::{
         Call, Goal, Once, Options, Start,
         remove::{Removal, Subject},
@@ -158,13 +155,14 @@ impl<K: Applicable> Running<'_, K> {
             pass.parent.reference_for(target).map(drop).unwrap_or_else(|it| *desired = Err(it));
         }
 
-        let parse = desired.is_ok().then_some(object::parse::<K> as object::Parse);
         let mut health = None;
-        if let Some(cache) = applier.watches.cache(&pass.parent_kind, parent, target, parse) {
+        if let Some(cache) =
+            applier.watches.cache(&pass.parent_kind, parent, target, desired.is_ok())
+        {
             cache.watch.awaits_kind.fetch_or(options.skips_if_not_served, Ordering::Relaxed);
             health = Some(cache.watch.health_for(parent).await);
             if health == Some(Health::Running) && cached.is_none() {
-                let found = cache.get(target).map(object::convert);
+                let found = cache.get::<K>(target);
                 options.has_cache = found.as_ref().is_none_or(Result::is_ok);
                 *cached = found.and_then(Result::ok);
             }
