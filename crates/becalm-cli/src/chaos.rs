@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use becalm_chaos::{Chaos, Scenario};
 use tokio::signal::ctrl_c;
 
-use crate::progress;
+use super::progress;
 
 /// Runs an operator against a control plane of its own, disturbs it, and reports its bugs.
 ///

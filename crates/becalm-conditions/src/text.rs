@@ -53,7 +53,8 @@ pub(crate) fn cut(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.into();
     }
-    let (kept, rest) = text.split_at(text.floor_char_boundary(limit.saturating_sub(NOTE_ROOM)));
+    let mut ends = (0..=limit.saturating_sub(NOTE_ROOM)).rev();
+    let (kept, rest) = ends.find_map(|end| text.split_at_checked(end)).unwrap_or(("", text));
     format!("{kept}... ({} more bytes cut)", rest.len())
 }
 

@@ -49,7 +49,7 @@ impl Notice {
             metadata: ObjectMeta { name, ..Default::default() },
             action: Some("Reconcile".into()),
             event_time: Some(MicroTime(Timestamp::now())),
-            note: Some(self.note[..self.note.floor_char_boundary(NOTE_BYTES)].into()),
+            note: (0..=NOTE_BYTES).rev().find_map(|end| self.note.get(..end)).map(Into::into),
             reason: Some(self.reason.into()),
             regarding: Some(parent),
             reporting_controller: Some(names::label(manager)),

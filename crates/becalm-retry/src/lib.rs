@@ -13,6 +13,7 @@ mod finalizers;
 mod refusal;
 mod retry;
 mod schedule;
+mod single_use;
 mod status;
 mod successor;
 mod turns;

@@ -1,8 +1,6 @@
 //! The requests for one object, in plain JSON so that no field is dropped on the way.
 
 use std::{
-    convert::Infallible,
-    future::ready,
     pin::pin,
     time::{Duration, Instant},
 };
@@ -19,6 +17,7 @@ use serde_json::Value;
 use crate::{
     Error,
     attempts::Attempts,
+    single_use,
     status::{self, WITHHELD},
 };
 
@@ -167,7 +166,8 @@ impl<'w> Wire<'w> {
         let (parts, body) = request.map_err(kube::Error::BuildRequest)?.into_parts();
         let mut resends = 0;
         loop {
-            let request = http::Request::from_parts(parts.clone(), single_use(body.clone()).await?);
+            let request =
+                http::Request::from_parts(parts.clone(), single_use::body(body.clone()).await?);
             let (asked_at, was_in_doubt) = (Instant::now(), attempts.may_have_written);
             attempts.may_have_written = true;
             let response = self.client.send(request).await?;
@@ -225,14 +225,4 @@ impl<'w> Wire<'w> {
     pub(crate) fn misuse<E>(&self, reason: &'static str) -> Error<E> {
         Error::Misuse { object: self.label.clone(), reason }
     }
-}
-
-/// A body that kube's retry layer cannot copy, and so sends only once. kube makes such a body only of a
-/// response, so these bytes pass through a client that answers with them at once.
-async fn single_use(bytes: Vec<u8>) -> kube::Result<Body> {
-    let mut body = Some(Body::from(bytes));
-    let echo = tower::service_fn(move |_| {
-        ready(Ok::<_, Infallible>(http::Response::new(body.take().unwrap_or_else(Body::empty))))
-    });
-    Ok(Client::new(echo, "").send(http::Request::new(Body::empty())).await?.into_body())
 }

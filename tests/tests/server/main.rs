@@ -7,6 +7,7 @@ mod conditions;
 mod controllers;
 mod database;
 mod equality;
+mod fights;
 mod harness;
 mod lab;
 mod operator;

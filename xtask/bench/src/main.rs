@@ -4,6 +4,7 @@ mod chaos;
 mod cluster;
 mod comparing;
 mod contention;
+mod fights;
 mod growth;
 mod objects;
 mod operator;
@@ -66,6 +67,9 @@ async fn main() -> Result<()> {
     }
     if begins("operator-growth") {
         operator::growth(&mut report).await?;
+    }
+    if begins("fights") {
+        fights::measure(&mut report).await?;
     }
     if begins("chaos") {
         chaos::measure(&mut report).await?;

@@ -2,6 +2,7 @@
 
 mod database;
 mod equality;
+mod program;
 mod tour;
 
 use std::path::PathBuf;
@@ -35,6 +36,7 @@ pub(crate) async fn run(files: &[PathBuf]) -> Result<()> {
     if files.is_empty() {
         tour::show().await?;
         database::show().await?;
+        program::show().await?;
     }
     ensure!(broken_files == 0, "{broken_files} of the files could not be read");
     Ok(())

@@ -14,7 +14,7 @@ pub(crate) mod steps;
 /// The field manager of a replace that stands in for an apply. Its entry in managedFields lasts only
 /// until the next write. A manager's name may have 128 bytes.
 pub(crate) fn replacing_manager(manager: &str) -> String {
-    format!("{}:replace", &manager[..manager.floor_char_boundary(120)])
+    format!("{}:replace", crate::model::text::cut(manager, 120))
 }
 
 /// Takes an annotation out, and the map too if that leaves it empty.

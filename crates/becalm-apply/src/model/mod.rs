@@ -13,6 +13,7 @@ mod recreate;
 pub(crate) mod refusal;
 mod remainder;
 pub(crate) mod target;
+pub(crate) mod text;
 
 pub use conflicts::Conflicts;
 pub use error::Error;

@@ -13,7 +13,7 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, api::PostParams, core::ObjectMeta};
 
-use crate::model::{Cause, Observation, Outcome, owner::Owner};
+use crate::model::{Cause, Observation, Outcome, owner::Owner, text::cut};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const NOTE_BYTES: usize = 1024;
@@ -129,10 +129,6 @@ fn describe(observation: &Observation, cause: &Cause) -> (&'static str, String) 
         count => format!(" and {count} more"),
     };
     (reason, format!("{action} {}{rest}{blame}", cut(&fields[..shown].join(", "), room)))
-}
-
-fn cut(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
 }
 
 /// A DNS label that resembles the text. RBAC names and field managers may hold nearly anything.

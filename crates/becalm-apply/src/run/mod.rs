@@ -1,6 +1,7 @@
 //! The one loop: it sends what the planner asks for, and tells it the answer. It decides nothing.
 
 mod discovery;
+mod single_use;
 #[cfg(feature = "controller")]
 pub(crate) mod watching;
 mod wire;
@@ -25,7 +26,7 @@ use crate::{
     report::Listeners,
 };
 
-/// kube resends a request to an aggregated API that is down for several minutes.
+/// A request to an aggregated API that is down would be sent again for several minutes.
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_REQUESTS: u32 = 48;
 

@@ -1,20 +1,18 @@
 //! Turns the planner's requests into HTTP, in plain JSON.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
+use std::time::Duration;
 
-use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
 use kube::{
     Client,
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, VersionMatch},
     client::Body,
     core::{self, Status},
 };
-
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
+use super::single_use;
 use crate::{
     formats::replacing_manager,
     model::{Conflicts, Target, refusal},
@@ -22,6 +20,10 @@ use crate::{
 };
 
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+/// kube's own figures for sending a request again.
+const MOST_RESENDS: u32 = 15;
+const FIRST_RESEND: Duration = Duration::from_millis(5);
 
 type Built = Result<http::Request<Vec<u8>>, core::request::Error>;
 
@@ -131,8 +133,16 @@ fn with_header(request: Built, header: HeaderName, value: &'static str) -> Built
 
 /// The body at a URL that is no object's, such as that of a schema.
 pub(super) async fn get(client: &Client, url: &str) -> kube::Result<Vec<u8>> {
-    let request = http::Request::get(url).header(ACCEPT, "application/json").body(Body::empty());
-    body_of(client.send(request.map_err(kube::Error::HttpError)?).await?).await
+    let request = http::Request::get(url).header(ACCEPT, "application/json").body(Vec::new());
+    read(client, request.map_err(kube::Error::HttpError)?).await
+}
+
+/// The body of an answer, as it came.
+pub(super) async fn read(
+    client: &Client,
+    request: http::Request<Vec<u8>>,
+) -> kube::Result<Vec<u8>> {
+    body_of(client.send(request.map(Body::from)).await?).await
 }
 
 async fn body_of(response: http::Response<Body>) -> kube::Result<Vec<u8>> {
@@ -145,30 +155,39 @@ async fn body_of(response: http::Response<Body>) -> kube::Result<Vec<u8>> {
     Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()))
 }
 
-/// Counts the copies of a request. kube's retry layer makes one before each send, and says nothing
-/// else about the answers that it has swallowed.
-#[derive(Default)]
-struct Copies(Arc<AtomicUsize>);
-
-impl Clone for Copies {
-    fn clone(&self) -> Self {
-        self.0.fetch_add(1, Ordering::Relaxed);
-        Self(self.0.clone())
-    }
-}
-
 /// `Client::request` would log a refusal's message, which may quote a Secret.
-pub(super) async fn exchange(client: &Client, about: &Target, request: Built) -> Answer {
-    let copies = Arc::<AtomicUsize>::default();
+async fn exchange(client: &Client, about: &Target, request: Built) -> Answer {
+    let mut resends = 0;
     let result = async {
-        let mut request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);
-        request.extensions_mut().insert(Copies(copies.clone()));
-        serde_json::from_slice(&body_of(client.send(request).await?).await?)
-            .map_err(kube::Error::SerdeError)
+        let request = request.map_err(kube::Error::BuildRequest)?;
+        let response = send_patiently(client, request, &mut resends).await?;
+        serde_json::from_slice(&body_of(response).await?).map_err(kube::Error::SerdeError)
     };
     let mut result = result.await;
     if let (Err(kube::Error::Api(status)), true) = (&mut result, about.is_secret()) {
         refusal::redact(status);
     }
-    Answer { result, was_resent: copies.load(Ordering::Relaxed) > 1 }
+    Answer { result, was_resent: resends > 0 }
+}
+
+/// Sends a request, and again after a 429, 503 or 504. Some versions of kube would do that themselves, but
+/// without saying so, and each of these answers may leave open whether a write was stored.
+async fn send_patiently(
+    client: &Client,
+    request: http::Request<Vec<u8>>,
+    resends: &mut u32,
+) -> kube::Result<http::Response<Body>> {
+    let (parts, body) = request.into_parts();
+    loop {
+        let body = single_use::body(body.clone()).await?;
+        let response = client.send(http::Request::from_parts(parts.clone(), body)).await?;
+        if !matches!(response.status().as_u16(), 429 | 503 | 504) || *resends == MOST_RESENDS {
+            return Ok(response);
+        }
+        let asked =
+            response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let pause = (FIRST_RESEND * (1 << *resends)).mul_f64(1.0 + fastrand::f64());
+        sleep(pause.max(Duration::from_secs(asked.unwrap_or(0)))).await;
+        *resends += 1;
+    }
 }

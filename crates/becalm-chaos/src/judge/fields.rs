@@ -159,15 +159,6 @@ fn scalar(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
-/// The fields in which two versions of an object differ.
-pub(super) fn changed(before: &Value, after: &Value) -> Vec<String> {
-    let (before, after) = (flatten(before), flatten(after));
-    let paths = before.keys().chain(after.keys().filter(|path| !before.contains_key(path)));
-    let paths = paths.filter(|path| before.get(path) != after.get(path)).map(Path::to_string);
-    let bookkeeping = ["metadata.resourceVersion", "metadata.managedFields", "metadata.generation"];
-    paths.filter(|path| !bookkeeping.iter().any(|it| path.starts_with(it))).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -195,6 +186,8 @@ mod tests {
     fn a_list_is_compared_by_its_items_in_any_order() {
         let one = json!({"env": [{"name": "A", "value": "1"}, {"name": "B"}], "to": [{"x": 1}, {"x": 2}]});
         let other = json!({"env": [{"name": "B"}, {"name": "A", "value": "2"}], "to": [{"x": 2}, {"x": 1}]});
-        assert_eq!(changed(&one, &other), ["env[name=A].value"]);
+        let (one, other) = (flatten(&one), flatten(&other));
+        let differing = one.keys().chain(other.keys()).filter(|it| one.get(it) != other.get(it));
+        assert_eq!(differing.map(Path::to_string).collect::<Vec<_>>(), ["env[name=A].value"; 2]);
     }
 }

@@ -1,17 +1,18 @@
 //! Finds what is wrong with the writes themselves: endless, refused, hidden, or loud.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use becalm_conditions::readiness;
+use becalm_fights::{Detector, Fight, changed_fields};
 use serde_json::Value;
 
-use super::{Judge, Sighting, fields};
+use super::{Judge, Sighting};
 use crate::{
     FindingKind,
     disturbance::What,
     run::{Run, Stage, Write},
     scenario::is_same,
-    state::{Key, State, is_terminating},
+    state::{Change, Key, State, is_terminating},
 };
 
 /// Sending the same write again cannot cure these answers.
@@ -129,21 +130,23 @@ impl Judge<'_> {
             self.most_written(late.iter().filter(|it| only_events || !is_event(it)))?;
         let changes = stage.changes.iter().filter(|change| change.key == last.key);
         let changes_too = changes.clone().count() >= count;
-        let versions =
-            changes.filter_map(|it| it.before.as_deref().zip(it.after.as_deref())).next_back();
-        let fields =
-            versions.filter(|_| changes_too).map(|(before, after)| fields::changed(before, after));
-        let effect = match last.code {
-            400.. => format!(", and the server answers {}", last.code),
+        let fight = fight(&last.key, changes.clone()).filter(|_| changes_too);
+        let effect = match (last.code, &fight) {
+            (400.., _) => format!(", and the server answers {}", last.code),
+            // A fight's message may hold a part of a value, which could not be told from a Secret's.
+            (_, Some(fight)) => format!(". {}", fight.kind().cure()),
             _ if last.verb == "create" || changes_too => String::new(),
             _ => ", and the writes change nothing".into(),
         };
+        let mut versions = changes.filter_map(|it| it.before.as_deref().zip(it.after.as_deref()));
+        let fields = match (fight, versions.next_back().filter(|_| changes_too)) {
+            (Some(fight), _) => fight.fields().to_vec(),
+            (None, Some((before, after))) => changed_fields(before, after),
+            (None, None) => Vec::new(),
+        };
         let message =
             format!("the operator does not stop: it sent {} writes{effect}", stage.writes.len());
-        Some(Sighting {
-            fields: fields.unwrap_or_default(),
-            ..Sighting::new(FindingKind::Restless, &last.key, message)
-        })
+        Some(Sighting { fields, ..Sighting::new(FindingKind::Restless, &last.key, message) })
     }
 
     /// The last write to the object that has most of these writes, and their number.
@@ -178,6 +181,20 @@ impl Judge<'_> {
             format!("the operator had logged {count} write conflicts"),
         ))
     }
+}
+
+/// The run has shown already that the changes do not stop, so their times do not matter.
+fn fight<'c>(key: &Key, changes: impl Iterator<Item = &'c Change>) -> Option<Fight> {
+    let (mut detector, mut now) = (Detector::new(), Duration::ZERO);
+    for change in changes {
+        now += Duration::from_secs(1);
+        match (&change.before, &change.after) {
+            (_, Some(after)) => detector.changed(&key.resource, after, now),
+            (Some(before), None) => detector.deleted(&key.resource, before),
+            (None, None) => {}
+        }
+    }
+    detector.fights(now).pop()
 }
 
 fn tells_of_a_conflict(line: &str) -> bool {

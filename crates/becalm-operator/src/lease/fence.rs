@@ -17,7 +17,7 @@ pub(super) fn fenced(client: &Client, until: watch::Receiver<Instant>) -> Client
         async move {
             let is_write = request.method() != http::Method::GET;
             let mut sending = pin!(inner.send(request));
-            // kube sends a request again after some answers, so the time is checked before each step.
+            // kube may send a request again after some answers, so the time is checked before each step.
             poll_fn(|context| {
                 if is_write && (until.has_changed().is_err() || Instant::now() >= *until.borrow()) {
                     return Poll::Ready(Err(kube::Error::Service(Lapsed.into())));

@@ -4,6 +4,7 @@ mod call;
 mod fault;
 mod rules;
 mod serve;
+mod single_use;
 
 use std::{
     fmt, io,
@@ -74,8 +75,7 @@ impl TestServer {
         });
 
         let mut config = user.config();
-        // A 429 or a 504 is the client's to deal with, and a watch may be silent for long.
-        config.default_retry = false;
+        // A watch may be silent for long.
         config.read_timeout = None;
         let (authorization, shared_rules) = (format!("Bearer {token}"), rules.clone());
         let thread = Background::spawn("proxy", move || {
@@ -100,7 +100,7 @@ fn listen() -> io::Result<(TcpListener, u16)> {
 }
 
 impl Proxy {
-    /// A new client whose requests pass through the proxy. As any kube client, it sends a request
+    /// A new client whose requests pass through the proxy. From kube 4 on, it sends a request
     /// again after a 429, 503 or 504.
     ///
     /// # Panics

@@ -130,6 +130,10 @@ impl Forwarder {
     }
 
     async fn forward(&self, call: &Call, request: Request<Body>) -> Result<Answer, Cause> {
+        // A 429 or a 504 is for the proxy's client to deal with.
+        let (parts, body) = request.into_parts();
+        let body = super::single_use::body(body.collect_bytes().await?.into()).await?;
+        let request = Request::from_parts(parts, body);
         let (mut head, body) = self.upstream.send(request).await?.into_parts();
         for name in HOP_BY_HOP {
             head.headers.remove(name);

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     formats::carried,
     kinds::{self, allocated},
+    model::text,
     plan::{Call, Question, Request, State, Step, replace::recreate, state::Live},
 };
 
@@ -79,7 +80,7 @@ fn other_name(call: &Call, round: u8) -> String {
     let name = call.target.name();
     let letters = call.hash((name, round)).to_le_bytes().map(|byte| char::from(b'a' + byte % 26));
     let kept = name.len().min(ROOM_FOR_A_SUFFIX).max(name.len().saturating_sub(letters.len()));
-    name[..name.floor_char_boundary(kept)].chars().chain(letters).collect()
+    text::cut(name, kept).chars().chain(letters).collect()
 }
 
 fn replace_text(value: &mut Value, from: &str, to: &str) {

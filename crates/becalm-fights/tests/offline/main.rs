@@ -1,0 +1,4 @@
+//! The rules, on made-up versions and logs. The server tests stage the loops for real.
+
+mod audit;
+mod versions;
