@@ -5,44 +5,64 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::{
+    majors::MAJORS,
     members::{self, Member},
     shell,
 };
 
 const TLS: &[&str] = &["aws-lc-rs", "native-tls", "openssl", "ring", "rustls"];
 /// What each crate must not depend on, whatever its features.
-const FORBIDDEN: [(&str, &[&str]); 7] = [
+const FORBIDDEN: [(&str, &[&str]); 8] = [
     ("becalm-affinity", &["kube", "tokio"]),
     ("becalm-apply", TLS),
     ("becalm-chaos", &["becalm-apply"]),
     ("becalm-conditions", &["kube", "tokio"]),
     ("becalm-eq", &["k8s-openapi", "kube", "tokio"]),
+    ("becalm-fights", TLS),
     ("becalm-operator", TLS),
     ("becalm-retry", TLS),
 ];
 
-pub(crate) fn run() -> Result<()> {
-    let members = members::libraries(shell::root())?;
-    crate::layers::check(shell::root())?;
+pub(crate) fn run(is_quick: bool) -> Result<()> {
+    let (root, members) = (shell::root(), members::libraries(shell::root())?);
+    crate::layers::check(root)?;
+    crate::api::check(root)?;
+    crate::majors::check(root)?;
     for (name, forbidden) in FORBIDDEN {
         dependencies(name, forbidden)?;
     }
-    for member in &members {
+    // With the whole workspace's features, clippy has checked the dependencies already.
+    let mut docs = cargo("doc --no-deps --all-features --workspace --lib");
+    shell::run(docs.env("RUSTDOCFLAGS", "-D warnings"))?;
+    let all = members::select(&members).join(" ");
+    shell::run(&mut cargo(&format!("clippy {all} --no-default-features -- -D warnings")))?;
+    for major in &MAJORS {
+        // CI runs tests on the oldest, which checks it too.
+        if !is_quick || MAJORS.last().is_some_and(|oldest| oldest.number() != major.number()) {
+            shell::run(
+                &mut major.cargo(root, "check --quiet --locked --workspace --all-features"),
+            )?;
+        }
+    }
+    if is_quick { Ok(()) } else { each_alone(&members) }
+}
+
+/// Nearly each of these runs checks k8s-openapi anew, which takes most of a minute.
+fn each_alone(members: &[Member]) -> Result<()> {
+    for member in members {
         for features in feature_sets(member) {
             let arguments = format!("clippy --package {} {features} -- -D warnings", member.name);
             shell::run(&mut cargo(&arguments))?;
         }
     }
-    let all = members::select(&members).join(" ");
-    let mut docs = cargo(&format!("doc --no-deps --all-features {all}"));
-    shell::run(docs.env("RUSTDOCFLAGS", "-D warnings"))?;
+    let all = members::select(members).join(" ");
     for end in ["earliest", "latest"] {
         let features = format!("--all-features --features k8s-openapi/{end}");
         let mut check = cargo(&format!("clippy {all} {features} -- -D warnings"));
         // Empty, since `.cargo/config.toml` would fill it in if it were unset.
         shell::run(check.env("K8S_OPENAPI_ENABLED_VERSION", ""))?;
     }
-    crate::readmes::check(shell::root(), &members)
+    crate::readmes::check(shell::root(), members)
 }
 
 fn cargo(arguments: &str) -> Command {

@@ -7,13 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use toml_edit::DocumentMut;
+use toml_edit::{Array, DocumentMut, value};
 
 use crate::{
     members::{self, Member},
     shell,
 };
 
+const EXAMPLES: [&str; 2] = ["example-database", "example-operator"];
 const TOOL: &str = "cargo-semver-checks";
 const TOOL_VERSION: &str = "0.51.0";
 /// What the tool itself would pass to rustdoc.
@@ -28,26 +29,71 @@ pub(crate) fn released_commit(root: &Path) -> Result<Option<String>> {
     Ok(commit.and_then(|commit| commit.as_str()).map(Into::into))
 }
 
-pub(crate) fn run(root: &Path) -> Result<()> {
-    check(root, &released_commit(root)?.context("Cargo.toml records no released commit")?)?;
-    check_upgrade(root)
+pub(crate) fn run(root: &Path, is_quick: bool) -> Result<()> {
+    let released = released_commit(root)?.context("Cargo.toml records no released commit")?;
+    if !is_quick {
+        check(root, &released)?;
+    }
+    check_examples(root, &check_out(root, &released)?)?;
+    check_upgrade(root, &check_out(root, &released)?)
 }
 
-/// Lets the released example-database fill a cluster, and today's take it over. [`check`] has left the
-/// released source in place.
-fn check_upgrade(root: &Path) -> Result<()> {
-    let work = root.join("target/compat");
-    // With the whole workspace's features, most dependencies are built already.
-    let mut build = shell::cargo(
-        &work.join("released"),
-        "build --workspace --all-features --locked --bin example-database",
-    );
-    // Cargo would give the released crates the file names of today's, and then take them for those. A
-    // profile of their own keeps the two apart.
-    for Member { name, .. } in members::libraries(&work.join("released"))? {
-        build.arg("--config").arg(format!("profile.dev.package.{name}.codegen-units=17"));
+/// A fresh copy of a commit.
+fn check_out(root: &Path, released: &str) -> Result<PathBuf> {
+    let source = root.join("target/compat/released");
+    if source.exists() {
+        fs::remove_dir_all(&source)?;
     }
-    shell::run(build.env("CARGO_TARGET_DIR", root.join("target")))?;
+    shell::git(root, &["clone", "--quiet", "--no-checkout", ".", &source.to_string_lossy()])?;
+    shell::git(&source, &["checkout", "--quiet", "--detach", released])
+        .with_context(|| format!("the released commit {released} is not in this clone"))?;
+    Ok(source)
+}
+
+/// A command for a released workspace. It gets today's lock file and today's features of the dependencies,
+/// so that those are not built again.
+fn cargo_with_todays_dependencies(root: &Path, source: &Path, arguments: &str) -> Result<Command> {
+    let manifest = format!(
+        "[package]\nname = 'features'\nedition = '2024'\n[dependencies]\nbecalm-tests = {{ path = {:?} }}\n",
+        root.join("tests")
+    );
+    fs::create_dir_all(source.join("crates/features/src"))?;
+    fs::write(source.join("crates/features/src/lib.rs"), "")?;
+    fs::write(source.join("crates/features/Cargo.toml"), manifest)?;
+    fs::copy(root.join("Cargo.lock"), source.join("Cargo.lock"))?;
+    let mut command = shell::cargo(source, arguments);
+    command.arg("--package=features").env("CARGO_TARGET_DIR", root.join("target"));
+    Ok(command)
+}
+
+/// Builds the released examples, with their sources unchanged, against today's crates.
+fn check_examples(root: &Path, source: &Path) -> Result<()> {
+    let mut manifest: DocumentMut = fs::read_to_string(source.join("Cargo.toml"))?.parse()?;
+    for Member { name, .. } in members::libraries(source)? {
+        let dependency = manifest["workspace"]["dependencies"][&name].as_table_like_mut();
+        let dependency =
+            dependency.with_context(|| format!("the workspace does not name {name}"))?;
+        dependency.insert("path", value(&*root.join("crates").join(&name).to_string_lossy()));
+        dependency.remove("version");
+        fs::remove_dir_all(source.join("crates").join(name))?;
+    }
+    manifest["workspace"]["members"] = value(Array::from_iter(["crates/*"]));
+    fs::write(source.join("Cargo.toml"), manifest.to_string())?;
+    let mut build = cargo_with_todays_dependencies(root, source, "build --bins")?;
+    build.args(EXAMPLES.map(|name| format!("--package={}", released_id(source, name))));
+    shell::run(&mut build)
+}
+
+/// Today's examples are in the same graph, under the same names.
+fn released_id(source: &Path, name: &str) -> String {
+    format!("path+file://{}", source.join("crates").join(name).display())
+}
+
+/// Lets the released example-database fill a cluster, and today's take it over.
+fn check_upgrade(root: &Path, source: &Path) -> Result<()> {
+    let work = root.join("target/compat");
+    let mut build = cargo_with_todays_dependencies(root, source, "build --bin example-database")?;
+    shell::run(build.arg("--package").arg(released_id(source, "example-database")))?;
     let program = work.join("example-database");
     fs::copy(root.join("target/debug/example-database"), &program)?;
     let mut test = shell::cargo(
@@ -59,14 +105,7 @@ fn check_upgrade(root: &Path) -> Result<()> {
 
 pub(crate) fn check(root: &Path, released: &str) -> Result<()> {
     let (tool, work) = (install_tool()?, root.join("target/compat"));
-    let source = work.join("released");
-    if source.exists() {
-        fs::remove_dir_all(&source)?;
-    }
-    shell::git(root, &["clone", "--quiet", "--no-checkout", ".", &source.to_string_lossy()])?;
-    shell::git(&source, &["checkout", "--quiet", "--detach", released])
-        .with_context(|| format!("the released commit {released} is not in this clone"))?;
-
+    let source = check_out(root, released)?;
     let (before, after) = (members::libraries(&source)?, members::libraries(root)?);
     check_features(&before, &after)?;
     let baselines = describe(&source, &before, &work, "released")?;

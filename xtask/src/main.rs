@@ -1,10 +1,12 @@
 //! The project's commands: `cargo xtask --help`.
 
+mod api;
 mod check;
 mod codegen;
 mod compat;
 mod demo;
 mod layers;
+mod majors;
 mod members;
 mod readmes;
 mod release;
@@ -34,8 +36,8 @@ enum Task {
         json: bool,
         /// Measure only these parts
         #[arg(value_parser = [
-            "chaos", "cluster", "compare", "contention", "growth", "operator", "operator-growth",
-            "resync", "sets",
+            "chaos", "cluster", "compare", "contention", "fights", "growth", "operator",
+            "operator-growth", "resync", "sets",
         ])]
         parts: Vec<String>,
     },
@@ -46,9 +48,21 @@ enum Task {
         check: bool,
     },
     /// Check each published crate alone: its features, dependencies, docs and k8s-openapi versions
-    Check,
-    /// Check that programs written against the released commit still build
-    Compat,
+    Check {
+        /// Check the crates together, and leave out the ends of k8s-openapi and the READMEs' manifests
+        #[arg(long)]
+        quick: bool,
+    },
+    /// Check that programs written against the released commit still build, and what it stored is read
+    Compat {
+        /// Leave out cargo-semver-checks
+        #[arg(long)]
+        quick: bool,
+    },
+    /// Write the listings of the public API in api/
+    Api,
+    /// Write the workspaces for older majors of kube in majors/
+    Majors,
     /// Check and package the crates, then commit and tag their new version
     Release(release::Release),
     /// The example operator, which the demo runs as a process of its own
@@ -61,9 +75,11 @@ async fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { files } => demo::run(&files).await,
         Task::Test(test) => test.run(),
-        Task::Compat => compat::run(shell::root()),
+        Task::Compat { quick } => compat::run(shell::root(), quick),
+        Task::Api => api::write(shell::root()),
+        Task::Majors => majors::write(shell::root()),
         Task::Bench { json, parts } => bench(json, &parts),
-        Task::Check => check::run(),
+        Task::Check { quick } => check::run(quick),
         Task::Release(release) => release.run(shell::root()),
         Task::Operator(arguments) => example_operator::run(arguments).await,
         Task::Codegen { check: false } => codegen::write().await,

@@ -51,7 +51,7 @@ fn repository(code_above: &str) -> TempDir {
 }
 
 fn release(folder: &TempDir, version: &str, dry_run: bool) -> Result<()> {
-    Release { version: version.parse()?, dry_run, publish: false }.run(folder.path())
+    Release { version: Some(version.parse()?), dry_run, publish: false }.run(folder.path())
 }
 
 /// The uncommitted changes, then the commits with their tags.

@@ -1,0 +1,1 @@
+../../../../crates/example-database/rbac.yaml

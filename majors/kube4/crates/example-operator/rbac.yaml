@@ -1,0 +1,1 @@
+../../../../crates/example-operator/rbac.yaml
