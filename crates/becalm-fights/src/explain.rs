@@ -7,7 +7,7 @@ use crate::{
     Fight, FightKind,
     fight::Key,
     history::{History, Step},
-    owners::Writer,
+    owners::{self, Writer},
     rules::Evidence,
     text::first_few,
 };
@@ -25,7 +25,14 @@ pub(crate) fn fight(key: &Key, history: &History, mut all: Vec<Evidence<'_>>) ->
     managers.sort();
     managers.dedup();
 
-    let by = if managers.is_empty() { "writer unknown".into() } else { managers.join(", ") };
+    let object = history.last_version().unwrap_or_default();
+    let by = match (&managers[..], &owners::managers(&object)[..]) {
+        ([], []) => "writer unknown".into(),
+        ([], others) => {
+            format!("writer unknown; managed by {}", first_few(others, SHOWN_SIDES, ", "))
+        }
+        (known, _) => first_few(known, SHOWN_SIDES, ", "),
+    };
     let paths = first_few(&fields, SHOWN_FIELDS, ", ");
     let message = match kind {
         FightKind::Recreated => {
@@ -35,7 +42,6 @@ pub(crate) fn fight(key: &Key, history: &History, mut all: Vec<Evidence<'_>>) ->
         FightKind::Time | FightKind::Counter => format!("only {paths} ({by})"),
         FightKind::NewValues => format!("a new value each time in {paths} ({by})"),
         _ => {
-            let object = history.last_version().unwrap_or_default();
             let lines: Vec<String> = all.iter().map(|it| sides(it, &object, &by)).collect();
             first_few(&lines, SHOWN_FIELDS, "; ")
         }

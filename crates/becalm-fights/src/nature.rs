@@ -40,7 +40,10 @@ impl Nature {
 
     /// `name` is that of the field, or of the list that it is an item of.
     pub(crate) fn of(name: &str, before: Option<&Value>, after: Option<&Value>) -> Self {
-        let is_measure = || MEASURES.iter().any(|it| name.to_lowercase().contains(it));
+        let is_measure = || {
+            let name = name.to_lowercase();
+            MEASURES.iter().any(|it| name.contains(it)) && !name.ends_with("seconds")
+        };
         let (before, after) = match (before, after) {
             (Some(before), Some(after)) => (before, after),
             _ if before.or(after).is_some_and(Value::is_number) && is_measure() => {
@@ -124,6 +127,7 @@ fn times_counters_orders_and_progress_are_told_apart() {
         ("message", json!("attempt 9"), json!("attempt 10"), Counter),
         ("hosts", json!("a,b,c"), json!("c,a,b"), Order),
         ("config", json!(r#"{"a":1,"b":2}"#), json!(r#"{"b":2,"a":1}"#), Order),
+        ("minReadySeconds", json!(1), json!(2), Counter),
         ("readyReplicas", json!(1), json!(2), Progress),
         ("message", json!("2 of 3 pods"), json!("3 of 2 pods"), Progress),
         ("image", json!("a"), json!("b"), Progress),

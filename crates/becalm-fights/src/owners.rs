@@ -1,6 +1,6 @@
 //! Reads from managedFields who has made a change.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
@@ -58,6 +58,13 @@ pub(crate) fn last_writer(before: &Value, after: &Value) -> Writer {
         [entry] => writer_of(entry),
         _ => Writer::Unknown,
     }
+}
+
+/// The managers of an object, apart from Kubernetes' own.
+pub(crate) fn managers(object: &Value) -> Vec<String> {
+    let names = entries(object).filter_map(|entry| entry["manager"].as_str());
+    let names: BTreeSet<&str> = names.filter(|name| !is_control_plane(name)).collect();
+    names.into_iter().map(|name| text::shortened(name, LONGEST_NAME)).collect()
 }
 
 /// The manager of a new object.

@@ -31,8 +31,8 @@ pub(super) struct Shared {
 #[derive(Default)]
 pub(super) struct Seen {
     pub(super) detector: Detector,
-    /// The first setback of each kind or API version that has had one.
-    pub(super) setbacks: BTreeMap<String, Setback>,
+    /// The first setback of each kind or API version that has had one, and whether it came after the start.
+    pub(super) setbacks: BTreeMap<String, (bool, Setback)>,
     /// The kinds whose watch works now.
     pub(super) watched: BTreeSet<String>,
 }
@@ -62,7 +62,9 @@ impl Follower {
                 Err(setback) => {
                     let mut seen = self.shared.seen();
                     seen.watched.remove(&self.kind);
-                    seen.setbacks.entry(self.kind.clone()).or_insert(setback.clone());
+                    seen.setbacks
+                        .entry(self.kind.clone())
+                        .or_insert((self.is_starting.is_none(), setback.clone()));
                     if let Setback::Refused(403..=405) = setback {
                         return;
                     }

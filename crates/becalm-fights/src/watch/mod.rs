@@ -111,7 +111,12 @@ impl Watch {
         let shared = Arc::new(Shared { requests, began: Instant::now(), seen: Default::default() });
         match self.kinds.iter().find(is_unknown) {
             Some(name) => return Err(Error::UnknownKind { name: name.clone() }),
-            None if self.kinds.is_empty() => shared.seen().setbacks.extend(failures),
+            None if self.kinds.is_empty() => {
+                shared
+                    .seen()
+                    .setbacks
+                    .extend(failures.into_iter().map(|(name, it)| (name, (false, it))));
+            }
             None => {}
         }
 
@@ -152,15 +157,16 @@ impl Watching {
         let fights = seen.detector.fights(self.shared.began.elapsed());
         if fights.is_empty() && seen.watched.is_empty() {
             let first = seen.setbacks.iter().next();
-            let reason = first.map(|(kind, setback)| format!("for {kind}, {setback}"));
+            let reason = first.map(|(kind, (_, setback))| format!("for {kind}, {setback}"));
             return Err(Error::NothingWatched { reason: printable(&reason.unwrap_or_default()) });
         }
-        let mut kinds = BTreeMap::<&Setback, Vec<&str>>::new();
+        let mut kinds = BTreeMap::<&(bool, Setback), Vec<&str>>::new();
         for (kind, setback) in &seen.setbacks {
             kinds.entry(setback).or_default().push(kind);
         }
-        let warning = |(setback, kinds): (&Setback, Vec<&str>)| {
-            format!("could not watch {}: {setback}", kinds.join(", "))
+        let warning = |((is_late, setback), kinds): (&(bool, Setback), Vec<&str>)| {
+            let when = if *is_late { " all the time" } else { "" };
+            format!("could not watch {}{when}: {setback}", kinds.join(", "))
         };
         Ok(Report::new(fights, &kinds.into_iter().map(warning).collect::<Vec<_>>()))
     }

@@ -57,7 +57,7 @@ fn of_built_in_kinds(lab: &Lab<'_>) -> Vec<Loop> {
         Loop {
             object: labelled(lab.object("v1", "ServiceAccount", "stamped")),
             write: |_| Apply("go", json!({})),
-            expected: "default-or-webhook: metadata.annotations.stamp changes at each write, by a webhook or a default (writer unknown)",
+            expected: "default-or-webhook: metadata.annotations.stamp changes at each write, by a webhook or a default (writer unknown; managed by go, setup)",
         },
         Loop {
             object: changed(
@@ -65,7 +65,7 @@ fn of_built_in_kinds(lab: &Lab<'_>) -> Vec<Loop> {
                 json!({"spec": {"podSelector": {}}}),
             ),
             write: |_| Patch("go", json!({"spec": {"ingress": []}})),
-            expected: "default-or-webhook: only metadata.generation, since the server undoes the rest (writer unknown)",
+            expected: "default-or-webhook: only metadata.generation, since the server undoes the rest (writer unknown; managed by setup)",
         },
         Loop {
             object: map("counted"),
@@ -81,6 +81,15 @@ fn of_built_in_kinds(lab: &Lab<'_>) -> Vec<Loop> {
                 )
             },
             expected: "order: only the order of rules[0].verbs (go)",
+        },
+        Loop {
+            object: deployment("reordered"),
+            write: |n| {
+                let env = either(n, ["A", "B"], ["B", "A"]).map(|name| json!({"name": name}));
+                let containers = json!([{"name": "app", "image": "app:1", "env": env}]);
+                Patch("setup", json!({"spec": {"template": {"spec": {"containers": containers}}}}))
+            },
+            expected: "order: only the order of spec.template.spec.containers[name=app].env (writer unknown; managed by setup)",
         },
         Loop {
             object: labelled(lab.object("v1", "Secret", "generated")),
@@ -225,5 +234,5 @@ async fn each_kind_of_loop_is_named_rightly() {
         line.unwrap().ends_with("/min  spec.minReadySeconds: 1 (go) <-> 2 (argocd)"),
         "{table}"
     );
-    assert_eq!(table.lines().count(), 8, "{table}");
+    assert_eq!(table.lines().count(), 10, "{table}");
 }
