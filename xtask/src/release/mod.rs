@@ -48,6 +48,10 @@ impl Release {
         let read = |file: &str| anyhow::Ok((root.join(file), fs::read(clone.join(file))?));
         let versioned_files = changed.lines().map(read).collect::<Result<Vec<_>>>()?;
 
+        // The tests of this command release a workspace that has none of our crates.
+        if root == shell::root() {
+            crate::check::run(false)?;
+        }
         match last.map(|last| format!("v{last}")).or(compat::released_commit(root)?) {
             Some(released) => compat::check(root, &released)?,
             None => eprintln!("There is no earlier release to check the API against."),
