@@ -160,9 +160,10 @@ impl AuditLog {
                 self.note_write(entry, at);
             }
             409 if !is_busy => self.note_failure(entry, FightKind::Conflicts, at),
-            // A client may rightly ask whether an object exists, and a watch must expire.
+            // Every watch expires at last.
             ..400 | 409 | 410 => {}
-            404 if !entry.is_write() => {}
+            // A client may ask whether an object exists, and controllers race each other to deleted pods.
+            404 if !entry.is_write() || entry.is_by_the_control_plane() => {}
             // A disruption budget answers so until the pod may go.
             429 if target.subresource == "eviction" => {}
             _ => self.note_failure(entry, FightKind::Refusals, at),

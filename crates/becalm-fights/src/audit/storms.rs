@@ -75,7 +75,7 @@ impl Storms {
 
     pub(super) fn count(&mut self, sort: Sort, at: Duration, detail: &str, is_control_plane: bool) {
         let (mut least, longest_gap) = sort.threshold();
-        if is_control_plane && sort.kind != FightKind::Refusals {
+        if is_control_plane && (sort.kind != FightKind::Refusals || sort.key.name == "*") {
             least *= CONTROL_PLANE_FACTOR;
         }
         // A log is only roughly in order, and those of several servers may follow each other.

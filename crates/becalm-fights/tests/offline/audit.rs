@@ -51,6 +51,7 @@ fn ordinary_requests_are_not_reported() {
         ("patch", 200, &map, &json!({"requestURI": "/a?dryRun=All"})),
         ("patch", 200, &map, &json!({"stage": "RequestReceived"})),
         ("patch", 200, &map, &json!({"user": {"username": "system:node:a"}})),
+        ("patch", 404, &map, &json!({"user": {"username": "system:node:a"}})),
         ("update", 409, &map, &json!({"userAgent": "kube-controller-manager/v1.34.3"})),
     ] {
         let text = lines(50, |n| {

@@ -63,7 +63,9 @@ async fn two_versions_never_both_write_when_the_leader_is_killed_paused_or_cut_o
 
     let writes = audit.requests().await.unwrap().writes();
     let versions = ["killed", "paused", "cut-off", "last"];
-    let of_passes = writes.iter().filter(|write| write.resource() != Some("leases"));
+    // A process may be paused while a write is in its connection. That one is refused for its version.
+    let stored = writes.iter().filter(|write| write.code() != Some(409));
+    let of_passes = stored.filter(|write| write.resource() != Some("leases"));
     let mut writers: Vec<&str> = of_passes.map(|write| write.user()).collect();
     writers.retain(|writer| versions.contains(writer));
     writers.dedup();

@@ -23,11 +23,20 @@ async fn the_shipped_role_is_what_a_whole_life_needs_and_no_more() {
     let rig = Rig::install(&server).await.unwrap();
     install_monitors(&server).await;
     let audit = server.audit();
+    let (proxy, mut is_first) = (server.proxy(&rig.account).await.unwrap(), true);
+    proxy.intercept(move |call| {
+        (call.path().ends_with("/status") && std::mem::take(&mut is_first)).then(Fault::hold)
+    });
     let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_run-database"));
-    command.arg("--kubeconfig").arg(rig.account.kubeconfig()).stderr(Stdio::null());
+    command.arg("--kubeconfig").arg(proxy.kubeconfig()).stderr(Stdio::null());
     let _operator = command.kill_on_drop(true).spawn().unwrap();
     rig.create("db", json!({"main": {"replicas": 1}, "spare": {}})).await.unwrap();
-    for edit in [json!({"ui": true}), json!({"storage": "2Gi"}), json!({"image": "database:2"})] {
+    // Only a status write that meets a conflict needs `update`.
+    let status = proxy.held().await;
+    rig.set("db", json!({"ui": true})).await.unwrap();
+    status.resume();
+    rig.ready("db").await.unwrap();
+    for edit in [json!({"image": "database:2"}), json!({"storage": "2Gi"})] {
         rig.set("db", edit).await.unwrap();
         rig.ready("db").await.unwrap();
     }
