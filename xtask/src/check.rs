@@ -39,9 +39,10 @@ pub(crate) fn run(is_quick: bool) -> Result<()> {
     for major in &MAJORS {
         // CI runs tests on the oldest, which checks it too.
         if !is_quick || MAJORS.last().is_some_and(|oldest| oldest.number() != major.number()) {
-            shell::run(
-                &mut major.cargo(root, "check --quiet --locked --workspace --all-features"),
-            )?;
+            let mut clippy =
+                major.cargo(root, "clippy --quiet --locked --workspace --all-features --");
+            // The lint finds what the major's oldest Rust lacks.
+            shell::run(clippy.args(["-Aclippy::all", "-Dclippy::incompatible_msrv"]))?;
         }
     }
     if is_quick { Ok(()) } else { each_alone(&members) }

@@ -15,10 +15,10 @@ use toml_edit::{Array, DocumentMut, Item, TableLike, value};
 
 use crate::shell;
 
-/// The requirements for kube and for its k8s-openapi, and the oldest Rust that they allow.
+/// The requirements for kube and for its k8s-openapi, and the oldest Rust that builds the libraries.
 pub(crate) const MAJORS: [Major; 2] = [
     Major { kube: "4.2", k8s_openapi: "0.28", rust: "1.89" },
-    Major { kube: "3.1", k8s_openapi: "0.27", rust: "1.88" },
+    Major { kube: "3.1", k8s_openapi: "0.27", rust: "1.89" },
 ];
 /// These have no kube in their API, so the one package serves all majors.
 const SHARED: [&str; 2] = ["becalm-cli", "becalm-eq"];

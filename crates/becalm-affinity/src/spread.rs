@@ -121,7 +121,7 @@ pub(crate) fn arrange(
     }
     constraints.sort_by(|a, b| slot(a).cmp(&slot(b)));
     constraints.dedup();
-    if let Some([clash, _]) = constraints.array_windows().find(|[a, b]| slot(a) == slot(b)) {
+    if let Some([clash, _]) = constraints.windows(2).find(|it| slot(&it[0]) == slot(&it[1])) {
         let reason = "another constraint has that key and the same whenUnsatisfiable";
         return Err(Error::invalid("the topology key", &clash.topology_key, reason).in_rule(RULE));
     }

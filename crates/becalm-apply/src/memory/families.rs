@@ -122,8 +122,8 @@ impl Families {
         is_chosen: impl Fn(&String, &Child) -> bool,
     ) -> Vec<Target> {
         let remove = |family: &mut Family| {
-            let removed = family.children.extract_if(.., |id, child| is_chosen(id, child));
-            removed.map(|(_, child)| child.target).collect()
+            let removed = take_out(&mut family.children, &is_chosen);
+            removed.into_iter().map(|child| child.target).collect()
         };
         self.with(parent, remove).unwrap_or_default()
     }
@@ -175,9 +175,16 @@ impl State {
         }
         let mut times: Vec<u64> = self.by_parent.values().map(|family| family.last_use).collect();
         let oldest_kept = *times.select_nth_unstable(self.by_parent.len() - most).1;
-        let evicted = self.by_parent.extract_if(.., |_, family| family.last_use < oldest_kept);
-        evicted.flat_map(|(_, family)| family.into_children()).collect()
+        let evicted = take_out(&mut self.by_parent, |_, family| family.last_use < oldest_kept);
+        evicted.into_iter().flat_map(Family::into_children).collect()
     }
+}
+
+/// `BTreeMap::extract_if` needs Rust 1.91.
+fn take_out<V>(map: &mut BTreeMap<String, V>, is_chosen: impl Fn(&String, &V) -> bool) -> Vec<V> {
+    let chosen = map.iter().filter(|(key, value)| is_chosen(key, value));
+    let keys: Vec<String> = chosen.map(|(key, _)| key.clone()).collect();
+    keys.iter().filter_map(|key| map.remove(key)).collect()
 }
 
 impl Family {
