@@ -151,6 +151,17 @@ async fn an_interrupted_growth_of_the_example_database_leaves_no_pod_behind() {
     assert!(report.runs() > report.not_reached(), "{report}");
 }
 
+/// The Secret has no owner, so its stamp is the same in each undisturbed run, and a repair changes that.
+#[tokio::test]
+async fn the_stamp_of_a_repaired_child_is_no_divergence() {
+    let database = json!({"apiVersion": "becalm.example/v1", "kind": "Database",
+        "metadata": {"name": "db"}, "spec": {"image": "db:1", "storage": "1Gi"}});
+    let scenario = Scenario::new().install([Database::crd()]).apply("create", [database]);
+    let report = quick(scenario, "relabel/1/secrets").run(run_database).await.unwrap();
+    report.assert_clean();
+    assert!(report.runs() > report.not_reached(), "{report}");
+}
+
 /// `BECALM_CHAOS_RUNS` gives a larger sample, or with a large number the whole search.
 fn sample(scenario: Scenario) -> Chaos {
     let runs = usize::try_from(setting("BECALM_CHAOS_RUNS", 6)).unwrap();

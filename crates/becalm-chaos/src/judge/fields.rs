@@ -17,8 +17,9 @@ pub(super) type Fields = BTreeMap<Path, String>;
 
 /// These annotations tell how an object got to its state, and not what the state is.
 /// Each stands for all that begin so.
-const HISTORY: [&str; 5] = [
+const HISTORY: [&str; 6] = [
     "becalm.rs/sets-",
+    "becalm.rs/stamp",
     "kubectl.kubernetes.io/last-applied-configuration",
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
