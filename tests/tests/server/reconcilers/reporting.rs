@@ -41,7 +41,7 @@ async fn however_a_pass_fails_the_status_says_so_and_nothing_is_pruned() {
         ("down", json!([]), "Reconciling", "was not answered"),
         ("wrong", json!([]), "Stalled", "no such size"),
         ("panic", json!([]), "Reconciling", "has panicked"),
-        ("", json!(["Not A Name"]), "Stalled", "Not A Name"),
+        ("", json!(["Not_A_Name"]), "Stalled", "Not_A_Name"),
         ("unfit", json!(["old"]), "Reconciling", "cannot write the status"),
     ] {
         let before = metric(&registry, "becalm_failed_passes_total");
