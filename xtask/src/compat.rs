@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use toml_edit::{Array, DocumentMut, value};
+use toml_edit::{Array, value};
 
 use crate::{
     members::{self, Member},
@@ -23,7 +23,7 @@ const RUSTDOC_FLAGS: &str = "-Z unstable-options --output-format=json --document
 
 /// The commit that the workspace's manifest records as released, if it records one.
 pub(crate) fn released_commit(root: &Path) -> Result<Option<String>> {
-    let manifest: DocumentMut = fs::read_to_string(root.join("Cargo.toml"))?.parse()?;
+    let manifest = members::manifest(root)?;
     let path = ["workspace", "metadata", "released-commit"];
     let commit = path.iter().try_fold(manifest.as_item(), |item, key| item.get(key));
     Ok(commit.and_then(|commit| commit.as_str()).map(Into::into))
@@ -68,7 +68,7 @@ fn cargo_with_todays_dependencies(root: &Path, source: &Path, arguments: &str) -
 
 /// Builds the released examples, with their sources unchanged, against today's crates.
 fn check_examples(root: &Path, source: &Path) -> Result<()> {
-    let mut manifest: DocumentMut = fs::read_to_string(source.join("Cargo.toml"))?.parse()?;
+    let mut manifest = members::manifest(source)?;
     for Member { name, .. } in members::libraries(source)? {
         let dependency = manifest["workspace"]["dependencies"][&name].as_table_like_mut();
         let dependency =

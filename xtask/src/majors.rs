@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use toml_edit::{Array, DocumentMut, Item, TableLike, value};
 
-use crate::shell;
+use crate::{members::manifest, shell};
 
 /// The requirements for kube and for its k8s-openapi, and the oldest Rust that builds the libraries.
 pub(crate) const MAJORS: [Major; 2] = [
@@ -139,13 +139,6 @@ impl Major {
             table.fmt();
         }
     }
-}
-
-fn manifest(folder: &Path) -> Result<DocumentMut> {
-    let path = folder.join("Cargo.toml");
-    Ok(fs::read_to_string(&path)
-        .with_context(|| format!("cannot read {}", path.display()))?
-        .parse()?)
 }
 
 fn names(folder: &Path) -> Result<Vec<String>> {

@@ -1,10 +1,11 @@
 //! The crates that are published, as Cargo sees them.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, fs, path::Path};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use semver::Version;
 use serde::Deserialize;
+use toml_edit::DocumentMut;
 
 use crate::shell;
 
@@ -50,4 +51,12 @@ pub(crate) fn published(workspace: &Path) -> Result<Vec<Member>> {
 /// The arguments that make Cargo work on these.
 pub(crate) fn select(members: &[Member]) -> Vec<String> {
     members.iter().map(|member| format!("--package={}", member.name)).collect()
+}
+
+/// The `Cargo.toml` in a folder.
+pub(crate) fn manifest(folder: &Path) -> Result<DocumentMut> {
+    let path = folder.join("Cargo.toml");
+    let text =
+        fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.parse()?)
 }

@@ -7,7 +7,7 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use semver::Version;
-use toml_edit::{DocumentMut, value};
+use toml_edit::value;
 
 use crate::{
     compat,
@@ -129,12 +129,11 @@ fn last_release(root: &Path) -> Result<Option<Version>> {
 
 /// Sets the workspace's version, and that by which the crates ask for each other.
 fn set_version(root: &Path, members: &[Member], version: &Version) -> Result<()> {
-    let path = root.join("Cargo.toml");
-    let mut manifest: DocumentMut = fs::read_to_string(&path)?.parse()?;
+    let mut manifest = members::manifest(root)?;
     let workspace = &mut manifest["workspace"];
     workspace["package"]["version"] = value(version.to_string());
     for member in members.iter().filter(|member| member.is_library()) {
         workspace["dependencies"][&member.name]["version"] = value(version.to_string());
     }
-    Ok(fs::write(path, manifest.to_string())?)
+    Ok(fs::write(root.join("Cargo.toml"), manifest.to_string())?)
 }
