@@ -177,9 +177,8 @@ impl History {
         let mut changes = diff::changes(before, after);
         // All changes of one write have one author, so any that is traced stands for those that are not.
         let traced = changes.iter().map(|change| change.writer.clone());
-        let mut authors =
-            [sender].into_iter().chain(traced).chain([owners::last_writer(before, after)]);
-        let author = authors.find(|it| it.name().is_some()).unwrap_or(Writer::Unknown);
+        let known = [sender].into_iter().chain(traced).find(|it| it.name().is_some());
+        let author = known.unwrap_or_else(|| owners::last_writer(before, after));
         self.writes += 1;
         if changes.is_empty() {
             let moved = ["generation", "managedFields", "resourceVersion"].into_iter();

@@ -189,18 +189,16 @@ impl Children<'_> {
             let refusal = record::after_pass(answers, (owner, manager), update, &order, &has_gone)?;
             Ok((refusal, parent::patched(answers, owner).cloned()))
         };
-        let result = applier.engine.ask_knowing(known, &owner.target, write).await;
-        let result = result.map(|(refusal, patched)| {
-            patched
-                .into_iter()
-                .for_each(|it| self.pass.progress().patched_parent = Some(it.into()));
-            refusal
-        });
-        match result {
-            Ok(Some(refusal)) if applier.kinds.note_refusal(&owner.target) => {
-                tracing::warn!("a set will prune only the kinds that it is told of: {refusal}");
+        match applier.engine.ask_knowing(known, &owner.target, write).await {
+            Ok((refusal, patched)) => {
+                if let Some(patched) = patched {
+                    self.pass.progress().patched_parent = Some(patched.into());
+                }
+                if let Some(refusal) = refusal.filter(|_| applier.kinds.note_refusal(&owner.target))
+                {
+                    tracing::warn!("a set will prune only the kinds that it is told of: {refusal}");
+                }
             }
-            Ok(_) => {}
             Err(error) => pruned.errors.push(error),
         }
         pruned

@@ -101,11 +101,11 @@ impl<K> Reconciled<K> {
     where
         K: Object,
     {
-        let has_sent_object =
-            matches!(&finished, Finished::Applied { applied, .. } if applied.has_sent_object);
-        let patched_parent = match &mut finished {
-            Finished::Applied { applied, .. } => applied.patched_parent.take(),
-            _ => None,
+        let (has_sent_object, patched_parent) = match &mut finished {
+            Finished::Applied { applied, .. } => {
+                (applied.has_sent_object, applied.patched_parent.take())
+            }
+            _ => (false, None),
         };
         let result = Self::new(call.target.clone(), Inner::new(call.clone(), finished));
         let has_failed = result.skipped() == Some(Skip::Failed)
