@@ -25,7 +25,6 @@ pub(crate) struct Pair<'a> {
     pub(crate) managers: Managers<'a>,
     pub(crate) ty: &'a Type,
     pub(crate) known_from: KnownFrom,
-    pub(crate) stored_as: Option<&'a Type>,
     pub(crate) versions: &'a [Version],
     pub(crate) catalog: &'a Catalog,
     /// If so, neither side has a status here.
@@ -78,7 +77,8 @@ impl<'a> Pair<'a> {
         let has_versions = known.is_some_and(|known| !known.versions.is_empty());
         let capture = Capture::new(arena, if has_versions { Origin::Fresh } else { origin })
             .skip_status(known.is_some_and(|known| known.status_is_separate));
-        Self::new(storage, catalog, desired, capture_object(capture, live, Side::Live)?)
+        let live = capture_object(capture, live, Side::Live)?;
+        Self::new(storage, catalog, known, desired, live)
     }
 
     pub(crate) fn pod_templates(
@@ -95,7 +95,6 @@ impl<'a> Pair<'a> {
             managers: Managers::default(),
             ty: &tables::CORE_POD_TEMPLATE_SPEC,
             known_from: KnownFrom::Tables,
-            stored_as: None,
             versions: &[],
             catalog,
             status_is_separate: false,
@@ -104,14 +103,17 @@ impl<'a> Pair<'a> {
         })
     }
 
+    /// `known` is the schema of the kind that desired names, if it names one.
     fn new(
         storage: &'a Storage,
         catalog: &'a Catalog,
+        mut known: Option<Known<'a>>,
         mut desired: Node<'a>,
         mut live: Node<'a>,
     ) -> Result<Self, Error> {
         let arena = &storage.arena;
         check_identity(desired, live)?;
+        let has_type = ["apiVersion", "kind"].iter().all(|it| !desired.at(it).text().is_empty());
         // The items of a list of built-in objects come without their type.
         let mut type_field = |path: &'static str| {
             let value = [desired.at(path), live.at(path)]
@@ -121,9 +123,12 @@ impl<'a> Pair<'a> {
             value.map(Node::text).ok_or(Error::MissingType { path })
         };
         let (api_version, kind) = (type_field("apiVersion")?, type_field("kind")?);
+        if !has_type {
+            known = catalog.find(api_version, kind);
+        }
         let managers = Managers::parse(arena, live)?;
-        let Known { ty, from: known_from, status_is_separate, stored_as, versions } =
-            catalog.find(api_version, kind).unwrap_or_else(|| {
+        let Known { ty, from: known_from, status_is_separate, versions } =
+            known.unwrap_or_else(|| {
                 let owns_status = |subresource: &str| {
                     managers.iter().any(|manager| {
                         manager.subresource == subresource
@@ -148,7 +153,6 @@ impl<'a> Pair<'a> {
             managers,
             ty,
             known_from,
-            stored_as,
             versions,
             catalog,
             status_is_separate,

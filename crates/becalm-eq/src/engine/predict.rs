@@ -1,6 +1,6 @@
 //! Follows the server through an apply or a replace, and says how the result differs from live.
 
-use std::{collections::BTreeSet, ptr};
+use std::collections::BTreeSet;
 
 use crate::{
     engine::{
@@ -246,8 +246,8 @@ impl<'a> Pair<'a> {
         stored: Node<'a>,
     ) -> Result<Node<'a>, Error> {
         // A version that is not the stored one adds its defaults only to what has changed.
-        let is_converted = self.versions.iter().any(|it| it.is_stored && !ptr::eq(&it.ty, self.ty));
-        let node = if is_converted && sent == stored {
+        let storage = self.other_storage_version();
+        let node = if storage.is_some() && sent == stored {
             sent
         } else {
             normaliser.normalise(sent, self.ty)?
@@ -256,7 +256,7 @@ impl<'a> Pair<'a> {
         if let Some(go) = self.ty.go() {
             normaliser.drop_gated(go, gates::features_at_the_root(go), &mut draft);
         }
-        if let Some(storage) = self.stored_as {
+        if let Some(storage) = storage.filter(|_| self.has_same_paths_in_all_versions()) {
             let kept =
                 self.normaliser(storage).prune_undeclared(true).normalise(draft.node, storage)?;
             let mut reader = self.normaliser(self.ty).prune_undeclared(true).without_defaults();

@@ -9,6 +9,17 @@ use crate::{
 };
 
 impl<'a> Pair<'a> {
+    /// The schema of a custom resource's storage version, if that is not the version being compared.
+    pub(super) fn other_storage_version(&self) -> Option<&'a Type> {
+        let stored = self.versions.iter().find(|version| version.is_stored)?;
+        (!std::ptr::eq(&stored.ty, self.ty)).then_some(&stored.ty)
+    }
+
+    /// Whether every field has the same path in each version, as it has without a conversion webhook.
+    pub(super) fn has_same_paths_in_all_versions(&self) -> bool {
+        self.known_from == KnownFrom::Crd { may_convert_by_webhook: false }
+    }
+
     /// The server reads each entry by the schema of its own version.
     pub(super) fn type_in(&self, api_version: &str) -> &'a Type {
         let name = api_version.rsplit('/').next();
@@ -45,7 +56,7 @@ impl<'a> Pair<'a> {
         manager: &str,
         loses_fields: bool,
     ) -> Option<&'a str> {
-        if self.known_from == (KnownFrom::Crd { may_convert_by_webhook: false }) {
+        if self.has_same_paths_in_all_versions() {
             return None;
         }
         // The server prunes through each of the others' versions, where an empty value may not survive.

@@ -54,15 +54,13 @@ pub(crate) struct Known<'a> {
     pub(crate) ty: &'a Type,
     pub(crate) from: KnownFrom,
     pub(crate) status_is_separate: bool,
-    /// The type of another version, by which the server prunes and defaults what it stores.
-    pub(crate) stored_as: Option<&'a Type>,
     /// All versions of a custom resource that has several.
     pub(crate) versions: &'a [Version],
 }
 
 impl<'a> Known<'a> {
     pub(crate) fn new(ty: &'a Type, from: KnownFrom, status_is_separate: bool) -> Self {
-        Self { ty, from, status_is_separate, stored_as: None, versions: &[] }
+        Self { ty, from, status_is_separate, versions: &[] }
     }
 }
 
@@ -144,12 +142,10 @@ impl Catalog {
         let (group, name) = api_version.split_once('/')?;
         let crd = self.crds.iter().find(|crd| crd.group == group && crd.kind == kind)?;
         let version = crd.versions.iter().find(|known| known.name == name)?;
-        let storage = crd.versions.iter().find(|other| other.is_stored && other.name != name);
         Some(Known {
             ty: &version.ty,
             from: KnownFrom::Crd { may_convert_by_webhook: crd.converts_by_webhook },
             status_is_separate: version.has_status_subresource,
-            stored_as: storage.filter(|_| !crd.converts_by_webhook).map(|storage| &storage.ty),
             versions: if crd.versions.len() > 1 { &crd.versions } else { &[] },
         })
     }
