@@ -51,7 +51,7 @@ impl Comparer {
 
     /// Names the server's version and gates, in place of a default 1.34. See [`Kubernetes`].
     pub fn kubernetes(mut self, kubernetes: Kubernetes) -> Self {
-        Arc::make_mut(&mut self.catalog).told = Some(kubernetes);
+        Arc::make_mut(&mut self.catalog).version = Some(kubernetes);
         self
     }
 

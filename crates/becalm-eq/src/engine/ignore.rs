@@ -7,6 +7,7 @@ use bumpalo::Bump;
 use crate::{
     error::Error,
     fieldpath::{self, Segment, Set, Step},
+    kubernetes::rules::Rule,
     schema::{Go, List, Merge, Type},
     value::{Node, members},
 };
@@ -96,13 +97,9 @@ impl Ignored {
     ) -> Node<'a> {
         let desired =
             graft.at(&self.segments, Some(desired), Some(live), ty, keep).unwrap_or(desired);
-        // A Secret's two maps are one to the server.
-        let twin = match &self.segments[..] {
-            [Segment::Field(name), ..] if ty.go() == Some(Go::CoreSecret) => match name.as_str() {
-                "data" => "stringData",
-                "stringData" => "data",
-                _ => return desired,
-            },
+        let twin = match (Rule::of(ty).folded, self.segments.first()) {
+            (Some([first, second]), Some(Segment::Field(name))) if name == first => second,
+            (Some([first, second]), Some(Segment::Field(name))) if name == second => first,
             _ => return desired,
         };
         let step = Step::Field(twin);

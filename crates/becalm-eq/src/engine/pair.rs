@@ -8,7 +8,7 @@ use crate::{
     fieldpath::Step,
     kubernetes::{
         catalog::{Catalog, Known, KnownFrom},
-        rules::{self, Rule},
+        rules::Rule,
         tables,
     },
     ownership::Managers,
@@ -24,6 +24,7 @@ pub(crate) struct Pair<'a> {
     pub(crate) live: Node<'a>,
     pub(crate) managers: Managers<'a>,
     pub(crate) ty: &'a Type,
+    pub(crate) rule: Rule,
     pub(crate) known_from: KnownFrom,
     pub(crate) versions: &'a [Version],
     pub(crate) catalog: &'a Catalog,
@@ -94,6 +95,7 @@ impl<'a> Pair<'a> {
             live: capture_object(Capture::new(arena, Origin::Fresh), live, Side::Live)?,
             managers: Managers::default(),
             ty: &tables::CORE_POD_TEMPLATE_SPEC,
+            rule: Rule::of(&tables::CORE_POD_TEMPLATE_SPEC),
             known_from: KnownFrom::Tables,
             versions: &[],
             catalog,
@@ -152,6 +154,7 @@ impl<'a> Pair<'a> {
             live,
             managers,
             ty,
+            rule: Rule::of(ty),
             known_from,
             versions,
             catalog,
@@ -159,10 +162,6 @@ impl<'a> Pair<'a> {
             api_version,
             kind,
         })
-    }
-
-    pub(crate) fn rule(&self) -> Rule {
-        self.ty.go().map_or(Rule::NONE, rules::rule)
     }
 }
 

@@ -16,13 +16,12 @@ use crate::{
     kubernetes::{
         catalog::KnownFrom,
         gates::{self, Feature},
-        rules,
     },
     report::{
         changes::changes,
         diff::{ChangeKind, Diff, Doubt},
     },
-    schema::{self, Go, Type},
+    schema::{self, Type},
     value::{Draft, MAX_BYTES, Node},
 };
 
@@ -44,10 +43,6 @@ impl From<Overgrown> for Error {
     fn from(_: Overgrown) -> Self {
         Self::TooLarge { side: Side::Crd, path: "its defaults".into(), limit: MAX_BYTES }
     }
-}
-
-fn gate_doubt(feature: &Feature) -> Doubt {
-    Doubt::FeatureGate { field: feature.name.into() }
 }
 
 impl<'a> Pair<'a> {
@@ -99,16 +94,11 @@ impl<'a> Pair<'a> {
         }
 
         let result = self.update(&mut normaliser, merged, live)?;
-        let changes = changes(arena, live, result, ty, &self.managers, manager);
-        doubts.extend(self.second_family(result));
-        // Where the gates are only assumed, a changed field set is what gets a dropped field sent.
-        let is_in_doubt = |feature: &&Feature| match &self.catalog.told {
-            Some(kubernetes) => feature.is_kept_by(kubernetes).is_none(),
-            None => feature.is_unowned,
-        };
-        doubts.extend(normaliser.dropped().filter(is_in_doubt).map(gate_doubt));
-        let closed_gates = normaliser.dropped().map(|feature| feature.gate.0).collect();
-        Ok(self.weigh(Diff { changes, doubts, ownership_changes, closed_gates }))
+        // A dropped field that changes our field set is applied once in any case. So where the gates
+        // are only assumed, a doubt is needed just for a field that no field set shows.
+        let mut diff = self.diff(live, result, manager, doubts);
+        self.add_gates(&mut diff, &normaliser, |feature| feature.is_unowned);
+        Ok(self.weigh(Diff { ownership_changes, ..diff }))
     }
 
     /// `default(round_trip(desired))`, against the same of live.
@@ -131,34 +121,48 @@ impl<'a> Pair<'a> {
         let mut normaliser = self.normaliser(ty).prune_undeclared(is_custom);
         let live = self.update(&mut normaliser, self.live, self.live)?;
         let mut draft = Draft { arena, node: self.graft(ignored, Keep::All, None)? };
-        if let Some(go) = ty.go() {
-            rules::carry_generated(go, &mut draft, live);
-        }
+        self.rule.carry_generated(&mut draft, live);
         if ignore_extra_metadata {
             draft.node = adopt_extra_metadata(arena, draft.node, live, ty);
         }
         let result = self.update(&mut normaliser, draft.node, live)?;
-        // With no field set to change, a dropped field would never be sent to a server that has it.
-        let is_in_doubt = |feature: &&Feature| {
-            self.catalog.told.as_ref().is_none_or(|told| feature.is_kept_by(told).is_none())
-        };
-        doubts.extend(normaliser.dropped().filter(is_in_doubt).map(gate_doubt));
-        let closed_gates = normaliser.dropped().map(|feature| feature.gate.0).collect();
-        let mut changes = changes(arena, live, result, ty, &self.managers, "");
-        doubts.extend(self.second_family(result));
-        if ty.go() == Some(Go::CorePod) {
-            let admitted = changes.extract_if(.., |change| {
-                change.kind == ChangeKind::Removed
-                    && rules::may_be_added_to_pod(change.path(), live)
-            });
-            doubts.extend(admitted.map(|change| Doubt::Admission { path: change.path().into() }));
-        }
-        Ok(self.weigh(Diff { changes, doubts, ownership_changes: false, closed_gates }))
+        // A replace has no field set to change. Without a doubt, a field that is taken to be dropped
+        // would never be sent to a server that keeps it.
+        let mut diff = self.diff(live, result, "", doubts);
+        self.add_gates(&mut diff, &normaliser, |_| true);
+        let admitted = diff.changes.extract_if(.., |change| {
+            change.kind == ChangeKind::Removed && (self.rule.may_be_admitted)(&change.path, live)
+        });
+        diff.doubts.extend(admitted.map(|change| Doubt::Admission { path: change.path().into() }));
+        Ok(self.weigh(diff))
     }
 
-    fn second_family(&self, result: Node<'a>) -> Option<Doubt> {
-        let is_service = self.ty.go() == Some(Go::CoreService);
-        (is_service && rules::may_gain_an_ip_family(result, self.live)).then_some(Doubt::DualStack)
+    fn diff(&self, live: Node<'a>, result: Node<'a>, manager: &str, mut doubts: Vec<Doubt>) -> Diff {
+        if (self.rule.may_gain_an_ip_family)(result, self.live) {
+            doubts.push(Doubt::DualStack);
+        }
+        let changes = changes(self.arena, live, result, self.ty, &self.managers, manager);
+        Diff { changes, doubts, ..Diff::default() }
+    }
+
+    /// Names the gates that dropped a field, and doubts those whose state is not known. If the caller
+    /// has named no version, `doubts_assumed` chooses among the fields.
+    fn add_gates(
+        &self,
+        diff: &mut Diff,
+        normaliser: &Normaliser<'a>,
+        doubts_assumed: fn(&Feature) -> bool,
+    ) {
+        for feature in normaliser.dropped() {
+            diff.closed_gates.push(feature.gate.0);
+            let is_in_doubt = match &self.catalog.version {
+                Some(kubernetes) => feature.is_kept_by(kubernetes).is_none(),
+                None => doubts_assumed(feature),
+            };
+            if is_in_doubt {
+                diff.doubts.push(Doubt::FeatureGate { field: feature.name.into() });
+            }
+        }
     }
 
     fn normaliser(&self, ty: &'a Type) -> Normaliser<'a> {
@@ -222,7 +226,7 @@ impl<'a> Pair<'a> {
 
     /// The part of a claim that the server records in managedFields.
     fn recorded(&self, claimed: Set<'a>) -> Set<'a> {
-        let unowned = self.rule().unowned;
+        let unowned = self.rule.unowned;
         claimed.filter_map(self.arena, false, |step, set| match step {
             Step::Field("apiVersion" | "kind") => Set::EMPTY,
             Step::Field(name) if unowned.contains(&name) => Set::EMPTY,
@@ -263,8 +267,7 @@ impl<'a> Pair<'a> {
             draft.node = reader.normalise(kept, self.ty)?;
         }
         let (mut metadata, old) = (draft.get("metadata"), stored.at("metadata"));
-        // A template's metadata is all the user's.
-        if !metadata.is(old) && self.ty.go() != Some(Go::CorePodTemplateSpec) {
+        if !metadata.is(old) && !self.rule.is_template {
             for name in SERVER_METADATA {
                 metadata = metadata.with(self.arena, name, old.member(name));
             }
@@ -274,7 +277,7 @@ impl<'a> Pair<'a> {
             // A CRD may have given it a default.
             draft.remove("status");
         }
-        (self.rule().update)(&mut draft, stored);
+        (self.rule.update)(&mut draft, stored);
         Ok(draft.node)
     }
 }

@@ -25,7 +25,7 @@ const OF_CRDS: &str = "Kubernetes CRD Swagger";
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
     /// `None` if the caller has not said.
-    pub(crate) told: Option<Kubernetes>,
+    pub(crate) version: Option<Kubernetes>,
     pub(crate) crds: Vec<Arc<Crd>>,
     /// The kinds of each API version.
     published: BTreeMap<String, Arc<BTreeMap<String, Published>>>,
@@ -66,7 +66,7 @@ impl<'a> Known<'a> {
 
 impl Catalog {
     pub(crate) fn kubernetes(&self) -> &Kubernetes {
-        self.told.as_ref().unwrap_or(&ASSUMED)
+        self.version.as_ref().unwrap_or(&ASSUMED)
     }
 
     pub(crate) fn add_crd(&mut self, crd: &(impl Serialize + ?Sized)) -> Result<(), Error> {

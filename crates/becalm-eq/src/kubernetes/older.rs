@@ -51,7 +51,7 @@ struct Older {
 
 static OLDER: LazyLock<Vec<Older>> = LazyLock::new(|| {
     let older = |&(api_version, kind, ty): &(&'static str, &'static str, &'static Type)| {
-        let ty = retouched(ty, &mut Vec::new());
+        let ty = as_it_was(ty, &mut Vec::new());
         if api_version == FLOW_CONTROL {
             Some(Older { until: 31, api_version: FLOW_CONTROL_BETA, kind, ty })
         } else {
@@ -94,17 +94,17 @@ fn revert(go: Go, fields: &mut Vec<Field>, atomic: &mut bool) -> bool {
 
 /// A copy with every struct reverted, or the type itself if none differs. `open` holds the structs
 /// around it, since a type can contain itself.
-fn retouched(ty: &'static Type, open: &mut Vec<Go>) -> Part<Type> {
+fn as_it_was(ty: &'static Type, open: &mut Vec<Go>) -> Part<Type> {
     let differs = |field: &Field| matches!(field.ty, Part::Owned(_));
     let changed = match ty {
-        Type::List(list) => Some(list.item.retyped(retouched(&list.item.ty, open)))
+        Type::List(list) => Some(list.item.retyped(as_it_was(&list.item.ty, open)))
             .filter(differs)
             .map(|item| Type::List(List { item, merge: list.merge.shared() })),
         Type::Object(object @ Object { go: Some(go), .. }) if !open.contains(go) => {
             let (go, mut atomic) = (*go, object.atomic);
             open.push(go);
             let mut fields: Vec<Field> =
-                object.fields.iter().map(|it| it.retyped(retouched(&it.ty, open))).collect();
+                object.fields.iter().map(|it| it.retyped(as_it_was(&it.ty, open))).collect();
             open.pop();
             (revert(go, &mut fields, &mut atomic) || fields.iter().any(differs)).then(|| {
                 let (fields, others) = (Part::Owned(fields.into()), Others::Undeclared);

@@ -1,6 +1,9 @@
 //! What the admission plugins of a default cluster add to a Pod when it is created.
 
-use crate::value::{Draft, Node};
+use crate::{
+    fieldpath::FieldPath,
+    value::{Draft, Node},
+};
 
 const TOKEN_VOLUME: &str = "kube-api-access-";
 const APP_ARMOR: &str = "container.apparmor.security.beta.kubernetes.io/";
@@ -37,12 +40,15 @@ pub(super) fn carry_into_pod<'a>(pod: &mut Draft<'a>, stored: Node<'a>) {
 }
 
 /// Whether a stored Pod may have this field from another object, which a comparison cannot see.
-pub(crate) fn may_be_added_to_pod(path: &str, stored: Node<'_>) -> bool {
-    let is_within = |places: &[&str]| places.iter().any(|place| path.starts_with(place));
+pub(super) fn may_be_added_to_pod(path: &FieldPath, stored: Node<'_>) -> bool {
+    let is_within = |places: &[&str]| {
+        places.iter().any(|place| FieldPath::parse(place).is_ok_and(|it| path.is_within(&it)))
+    };
     let has_limit_range = stored.at("metadata.annotations").member(LIMIT_RANGER).is_some();
     let has_runtime_class = !stored.at("spec.runtimeClassName").is_null();
     is_within(&["spec.imagePullSecrets", "spec.priorityClassName"])
-        || (has_limit_range && path.contains("].resources"))
+        || (has_limit_range
+            && is_within(&["spec.containers[*].resources", "spec.initContainers[*].resources"]))
         || (has_runtime_class
             && is_within(&["spec.nodeSelector", "spec.overhead", "spec.tolerations"]))
 }

@@ -24,7 +24,7 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
             &["backoffLimit", "completions", "parallelism", "podReplacementPolicy"],
             |_| {},
         ),
-        Go::BatchJob => Rule { assigned: &["spec.selector"], ..Rule::defaults(&[], job) },
+        Go::BatchJob => Rule { assigned: &["spec.selector"], generated: carry_generated_labels, ..Rule::defaults(&[], job) },
         _ => return None,
     })
 }
@@ -49,7 +49,7 @@ fn job(job: &mut Draft<'_>) {
 }
 
 /// Gives a Job's template the labels that the server generated for its selector.
-pub(super) fn carry_generated_labels<'a>(job: &mut Draft<'a>, stored: Node<'a>) {
+fn carry_generated_labels<'a>(job: &mut Draft<'a>, stored: Node<'a>) {
     if stored.at("spec.manualSelector") == Bool(true) {
         return;
     }

@@ -12,29 +12,54 @@ mod service;
 mod small_groups;
 
 use crate::{
-    schema::Go,
+    fieldpath::FieldPath,
+    schema::{Go, Type},
     value::{Draft, Node},
 };
 
 /// Edits the new object in view of the stored one.
 type Carry = for<'a> fn(&mut Draft<'a>, Node<'a>);
 
+/// The rules for one Go type. The engine knows a kind only through these and through the gates.
 pub(crate) struct Rule {
-    /// Fields whose probed default holds only sometimes, and that `defaults` decides instead.
+    /// The fields whose probed default holds only sometimes, and which `defaults` decides instead.
     pub(crate) computes: &'static [&'static str],
-    /// Runs once the struct's members are normalised, and must leave them so.
+    /// Adds the defaults that depend on other fields. The struct's members are already normalised,
+    /// and must stay so.
     pub(crate) defaults: fn(&mut Draft<'_>),
-    /// For a whole object: what the server does on every update.
+
+    // The other rules apply only where the type is that of a whole object.
+    /// What the server does on every update.
     pub(crate) update: Carry,
-    /// For a whole object: what the server assigns once, and a replace may not drop.
+    /// The fields that the server assigns once, and that a replace may not drop.
     pub(crate) assigned: &'static [&'static str],
-    /// For a whole object: what an apply never owns, besides the status.
+    /// Copies what else the server generated on create, such as single labels or list items.
+    pub(crate) generated: Carry,
+    /// The top-level fields that an apply never owns, besides the status.
     pub(crate) unowned: &'static [&'static str],
+    /// Two top-level maps that the server folds into one, so that ignoring a key ignores it in both.
+    pub(crate) folded: Option<[&'static str; 2]>,
+    /// Whether `metadata` is a template's, in which the server keeps no field of its own.
+    pub(crate) is_template: bool,
+    /// Whether admission may have added this field of the stored object, from some other object.
+    pub(crate) may_be_admitted: fn(&FieldPath, Node<'_>) -> bool,
+    /// Whether the update may get the object a second IP family, which depends on the cluster.
+    pub(crate) may_gain_an_ip_family: fn(Node<'_>, Node<'_>) -> bool,
 }
 
 impl Rule {
-    pub(crate) const NONE: Self =
-        Self { computes: &[], defaults: |_| {}, update: |_, _| {}, assigned: &[], unowned: &[] };
+    pub(crate) const NONE: Self = Self {
+        computes: &[],
+        defaults: |_| {},
+        update: |_, _| {},
+        assigned: &[],
+        generated: |_, _| {},
+        unowned: &[],
+        folded: None,
+        is_template: false,
+        may_be_admitted: |_, _| false,
+        may_gain_an_ip_family: |_, _| false,
+    };
 
     const fn defaults(computes: &'static [&'static str], defaults: fn(&mut Draft<'_>)) -> Self {
         Self { computes, defaults, ..Self::NONE }
@@ -43,20 +68,17 @@ impl Rule {
     const fn update(update: Carry) -> Self {
         Self { update, ..Self::NONE }
     }
-}
 
-pub(crate) use admitted::may_be_added_to_pod;
-pub(crate) use service::may_gain_an_ip_family;
-
-/// Gives a desired object what the server made up for the stored one, and a replace may not drop.
-pub(crate) fn carry_generated<'a>(go: Go, draft: &mut Draft<'a>, stored: Node<'a>) {
-    for path in rule(go).assigned {
-        draft.fill(path, stored.at(path));
+    pub(crate) fn of(ty: &Type) -> Self {
+        ty.go().map_or(Self::NONE, rule)
     }
-    match go {
-        Go::BatchJob => batch::carry_generated_labels(draft, stored),
-        Go::CorePod => admitted::carry_into_pod(draft, stored),
-        _ => {}
+
+    /// Gives desired what the server made up for the stored object, and a replace may not drop.
+    pub(crate) fn carry_generated<'a>(&self, desired: &mut Draft<'a>, stored: Node<'a>) {
+        for path in self.assigned {
+            desired.fill(path, stored.at(path));
+        }
+        (self.generated)(desired, stored);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Pods and pod templates.
 
-use super::{Rule, converted, image::default_pull_policy};
+use super::{Rule, admitted, converted, image::default_pull_policy};
 use crate::{
     schema::Go,
     value::{
@@ -25,11 +25,13 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
             Rule::defaults(&[], |source| pull_policy(source, "reference", "pullPolicy"))
         }
         Go::CoreVolume => Rule::defaults(&["emptyDir"], volume),
-        Go::CorePodTemplateSpec => Rule::defaults(&[], converted::pod_or_template),
+        Go::CorePodTemplateSpec => Rule { is_template: true, ..Rule::defaults(&[], converted::pod_or_template) },
         Go::CorePodSpec => Rule::defaults(&[], service_account),
         Go::CorePod => Rule {
             update: admit,
             assigned: &["spec.nodeName", "spec.serviceAccount", "spec.serviceAccountName"],
+            generated: admitted::carry_into_pod,
+            may_be_admitted: admitted::may_be_added_to_pod,
             ..Rule::defaults(&[], pod)
         },
         _ => return None,

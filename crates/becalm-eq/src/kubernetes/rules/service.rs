@@ -22,17 +22,19 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
             }
         }),
         Go::CoreServiceSpec => Rule::defaults(&["internalTrafficPolicy"], defaults),
-        Go::CoreService => Rule::update(|service, stored| {
-            service.edit("spec", |spec| {
-                let stored = stored.at("spec");
-                keep_allocations(spec, stored);
-                sync_cluster_ips(spec, stored);
-                ip_families(spec, stored);
-                drop_for_new_type(spec, stored);
-            });
-        }),
+        Go::CoreService => Rule { may_gain_an_ip_family, ..Rule::update(update) },
         _ => return None,
     })
+}
+
+fn update<'a>(service: &mut Draft<'a>, stored: Node<'a>) {
+    service.edit("spec", |spec| {
+        let stored = stored.at("spec");
+        keep_allocations(spec, stored);
+        sync_cluster_ips(spec, stored);
+        ip_families(spec, stored);
+        drop_for_new_type(spec, stored);
+    });
 }
 
 fn has_cluster_ip(spec: Node<'_>) -> bool {
@@ -187,7 +189,7 @@ fn drop_for_new_type<'a>(spec: &mut Draft<'a>, stored: Node<'a>) {
 }
 
 /// Whether this update asks for both IP families anew, and the result still lacks one's address.
-pub(crate) fn may_gain_an_ip_family(result: Node<'_>, stored: Node<'_>) -> bool {
+fn may_gain_an_ip_family(result: Node<'_>, stored: Node<'_>) -> bool {
     let (spec, stored) = (result.at("spec"), stored.at("spec"));
     let is_headless = spec.at("clusterIP").text() == "None";
     spec.at("ipFamilyPolicy").text().ends_with("DualStack")
