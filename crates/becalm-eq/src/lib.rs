@@ -22,7 +22,10 @@ pub use comparer::Comparer;
 pub use error::{Error, Side};
 pub use fieldpath::FieldPath;
 pub use kubernetes::version::Kubernetes;
-pub use report::diff::{Change, ChangeKind, Diff, Doubt, Verdict};
+pub use report::{
+    diff::{Change, ChangeKind, Diff, Verdict},
+    doubt::Doubt,
+};
 pub use schema::scalar::compare_quantities;
 use serde::Serialize;
 

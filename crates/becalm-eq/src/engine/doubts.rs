@@ -6,7 +6,10 @@ use super::pair::Pair;
 use crate::{
     fieldpath::{Segment, Step},
     kubernetes::catalog::{self, KnownFrom},
-    report::diff::{Change, ChangeKind, Diff, Doubt},
+    report::{
+        diff::{Change, ChangeKind, Diff},
+        doubt::Doubt,
+    },
     schema::Type,
     value::{Capture, Node, Origin},
 };

@@ -19,7 +19,8 @@ use crate::{
     },
     report::{
         changes::changes,
-        diff::{ChangeKind, Diff, Doubt},
+        diff::{ChangeKind, Diff},
+        doubt::Doubt,
     },
     schema::{self, Type},
     value::{Draft, MAX_BYTES, Node},

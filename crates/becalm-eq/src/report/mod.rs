@@ -2,4 +2,5 @@
 
 pub(crate) mod changes;
 pub(crate) mod diff;
+pub(crate) mod doubt;
 mod redact;
