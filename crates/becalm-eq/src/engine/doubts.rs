@@ -1,14 +1,12 @@
 //! Turns the changes that rest on a guess into doubts.
 
-use std::collections::BTreeSet;
-
 use super::pair::Pair;
 use crate::{
-    fieldpath::{Segment, Step},
+    fieldpath::{PathSet, Segment, Step},
     kubernetes::catalog::{self, KnownFrom},
     report::{
         diff::{Change, ChangeKind, Diff},
-        doubt::Doubt,
+        doubt::Reason,
     },
     schema::Type,
     value::{Capture, Node, Origin},
@@ -17,26 +15,22 @@ use crate::{
 impl Pair<'_> {
     pub(super) fn weigh(&self, mut diff: Diff) -> Diff {
         let Diff { changes, doubts, .. } = &mut diff;
-        if !doubts.is_empty() {
-            let blind: BTreeSet<&str> = doubts
-                .iter()
-                .filter_map(|doubt| match doubt {
-                    Doubt::NoSchema { path } | Doubt::UnknownField { path } => Some(path.as_str()),
-                    _ => None,
-                })
-                .collect();
-            changes.retain(|change| {
-                let path = change.path();
-                let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
-                !ends.into_iter().any(|end| blind.contains(&path[..end]))
-            });
+        if doubts.paths().next().is_some() {
+            // Below a path that has no schema, a change is itself only a guess.
+            let mut in_doubt = PathSet::default();
+            for path in doubts.paths() {
+                in_doubt.insert(path);
+            }
+            let is_sure: Vec<bool> = changes.iter().map(|it| !in_doubt.covers(&it.path)).collect();
+            let mut is_sure = is_sure.into_iter();
+            changes.retain(|_| is_sure.next() == Some(true));
         }
         let guesses = changes.extract_if(.., |change| match self.known_from {
             KnownFrom::ManagedFields => self.may_be_undone(change),
             KnownFrom::OpenApi => self.may_be_a_default(change),
             _ => false,
         });
-        doubts.extend(guesses.map(|change| Doubt::NoSchema { path: change.path().into() }));
+        doubts.extend(guesses.map(|change| Reason::NoSchema(change.path)));
         diff
     }
 

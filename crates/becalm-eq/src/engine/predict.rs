@@ -1,7 +1,5 @@
 //! Follows the server through an apply or a replace, and says how the result differs from live.
 
-use std::collections::BTreeSet;
-
 use crate::{
     engine::{
         ignore::{Graft, Ignored, Keep, adopt_extra_metadata},
@@ -12,7 +10,7 @@ use crate::{
         validate::Validator,
     },
     error::{Error, Side},
-    fieldpath::{Set, Step, Trail},
+    fieldpath::{FieldPath, PathSet, Paths, Set, Step, Trail},
     kubernetes::{
         catalog::KnownFrom,
         gates::{self, Feature},
@@ -20,7 +18,7 @@ use crate::{
     report::{
         changes::changes,
         diff::{ChangeKind, Diff},
-        doubt::Doubt,
+        doubt::{Doubt, Doubts, Reason},
     },
     schema::{self, Type},
     value::{Draft, MAX_BYTES, Node},
@@ -59,8 +57,8 @@ impl<'a> Pair<'a> {
             Side::Desired,
             self.known_from != KnownFrom::ManagedFields,
         )?;
-        let mut doubts: Vec<Doubt> =
-            undeclared.into_iter().map(|path| Doubt::UnknownField { path }).collect();
+        let mut doubts = Doubts::default();
+        doubts.extend(undeclared.into_iter().map(Reason::UnknownField));
 
         let last = self.managers.owned_by(manager);
         let desired = self.graft(ignored, Keep::Only(last), None)?;
@@ -89,9 +87,9 @@ impl<'a> Pair<'a> {
             doubts.push(Doubt::NoManagedFields);
         }
         if self.known_from == KnownFrom::ManagedFields {
-            let mut paths = Vec::new();
+            let mut paths = Paths::default();
             schema::blind_spots(arena, desired, live, ty, &Trail::ROOT, &mut paths);
-            doubts.extend(paths.into_iter().map(|path| Doubt::NoSchema { path }));
+            doubts.extend(paths.found.into_iter().map(Reason::NoSchema));
         }
 
         let result = self.update(&mut normaliser, merged, live)?;
@@ -112,12 +110,12 @@ impl<'a> Pair<'a> {
         let is_custom = matches!(self.known_from, KnownFrom::Crd { .. });
         let undeclared = self.validate(self.desired, Side::Desired, false)?;
         let undeclared_in_live = self.validate(self.live, Side::Live, false)?;
-        let mut doubts: Vec<Doubt> =
-            BTreeSet::from_iter(undeclared.into_iter().chain(undeclared_in_live))
-                .into_iter()
-                .filter(|_| !is_custom)
-                .map(|path| Doubt::UnknownField { path })
-                .collect();
+        let mut doubts = Doubts::default();
+        if !is_custom {
+            let mut seen = PathSet::default();
+            let distinct = undeclared.iter().chain(&undeclared_in_live).filter(|it| seen.insert(it));
+            doubts.extend(distinct.cloned().map(Reason::UnknownField));
+        }
 
         let mut normaliser = self.normaliser(ty).prune_undeclared(is_custom);
         let live = self.update(&mut normaliser, self.live, self.live)?;
@@ -134,11 +132,13 @@ impl<'a> Pair<'a> {
         let admitted = diff.changes.extract_if(.., |change| {
             change.kind == ChangeKind::Removed && (self.rule.may_be_admitted)(&change.path, live)
         });
-        diff.doubts.extend(admitted.map(|change| Doubt::Admission { path: change.path().into() }));
+        for change in admitted {
+            diff.doubts.push(Doubt::Admission { path: change.path().into() });
+        }
         Ok(self.weigh(diff))
     }
 
-    fn diff(&self, live: Node<'a>, result: Node<'a>, manager: &str, mut doubts: Vec<Doubt>) -> Diff {
+    fn diff(&self, live: Node<'a>, result: Node<'a>, manager: &str, mut doubts: Doubts) -> Diff {
         if (self.rule.may_gain_an_ip_family)(result, self.live) {
             doubts.push(Doubt::DualStack);
         }
@@ -202,9 +202,9 @@ impl<'a> Pair<'a> {
         object: Node<'a>,
         side: Side,
         check_keys: bool,
-    ) -> Result<Vec<String>, Error> {
+    ) -> Result<Vec<FieldPath>, Error> {
         let mut validator =
-            Validator { arena: self.arena, side, check_keys, undeclared: Vec::new() };
+            Validator { arena: self.arena, side, check_keys, undeclared: Paths::default() };
         // An inferred type says what the live object holds, not what it may hold.
         match (self.known_from, self.ty.as_object()) {
             (KnownFrom::ManagedFields, Some(root)) => {
@@ -216,7 +216,7 @@ impl<'a> Pair<'a> {
             }
             _ => validator.check(object, self.ty, &Trail::ROOT)?,
         }
-        Ok(validator.undeclared)
+        Ok(validator.undeclared.found)
     }
 
     fn with_name(&self, node: Node<'a>) -> Node<'a> {

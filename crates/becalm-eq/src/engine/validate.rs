@@ -4,7 +4,7 @@ use bumpalo::Bump;
 
 use crate::{
     error::{Error, Side},
-    fieldpath::{Step, Trail},
+    fieldpath::{Paths, Step, Trail},
     schema::{List, Merge, Scalar, Type, scalar},
     value::Node,
 };
@@ -15,7 +15,7 @@ pub(crate) struct Validator<'a> {
     /// An apply needs keys that tell items apart; a replace does not.
     pub(crate) check_keys: bool,
     /// The paths of the members that the schema lacks.
-    pub(crate) undeclared: Vec<String>,
+    pub(crate) undeclared: Paths<'a>,
 }
 
 impl<'a> Validator<'a> {
@@ -27,7 +27,7 @@ impl<'a> Validator<'a> {
     ) -> Result<(), Error> {
         match (ty.of(value), value) {
             (inner, _) if ty.is_unchecked() => {
-                Self { check_keys: false, undeclared: Vec::new(), ..*self }.check(value, inner, at)
+                Self { check_keys: false, undeclared: Paths::default(), ..*self }.check(value, inner, at)
             }
             (_, Node::Null) | (Type::Opaque | Type::Loose(_), _) => Ok(()),
             (Type::Scalar(scalar), _) => self.scalar(value, *scalar, at),
@@ -43,7 +43,7 @@ impl<'a> Validator<'a> {
                                 (Type::Scalar(Scalar::String), Node::Str(_))
                             ) => {}
                         Some(field) => self.check(member, &field.ty, &at.field(name))?,
-                        None => self.undeclared.push(at.field(name).to_string()),
+                        None => self.undeclared.add(&at.field(name)),
                     }
                 }
                 Ok(())

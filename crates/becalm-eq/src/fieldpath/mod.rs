@@ -3,11 +3,13 @@
 mod failure;
 mod json;
 mod path;
+mod path_set;
 mod set;
 mod text;
 mod trail;
 
 pub use path::FieldPath;
+pub(crate) use path_set::PathSet;
 pub(crate) use set::{Set, Step};
 pub(crate) use text::{Segment, parse};
-pub(crate) use trail::Trail;
+pub(crate) use trail::{Paths, Trail};

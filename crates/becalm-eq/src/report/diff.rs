@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::doubt::Doubt;
+use super::doubt::{Doubt, Doubts};
 use crate::fieldpath::FieldPath;
 
 const SHOWN_CHARACTERS: usize = 120;
@@ -180,7 +180,7 @@ impl fmt::Debug for Change {
 #[must_use]
 pub struct Diff {
     pub(crate) changes: Vec<Change>,
-    pub(crate) doubts: Vec<Doubt>,
+    pub(crate) doubts: Doubts,
     pub(crate) ownership_changes: bool,
     pub(crate) closed_gates: Vec<&'static str>,
 }
@@ -217,7 +217,7 @@ impl Diff {
 
     /// Why there may be more changes than those listed.
     pub fn doubts(&self) -> &[Doubt] {
-        &self.doubts
+        self.doubts.as_slice()
     }
 
     /// The feature gates that are taken to be off, and so to drop a field of desired.
@@ -237,7 +237,7 @@ impl fmt::Display for Diff {
             Verdict::Same => f.write_str("no change"),
             Verdict::OwnershipOnly => f.write_str("only the ownership of fields changes"),
             Verdict::Drift | Verdict::Unknown => {
-                let doubts = self.doubts.iter().map(|doubt| format!("cannot tell: {doubt}"));
+                let doubts = self.doubts().iter().map(|doubt| format!("cannot tell: {doubt}"));
                 f.write_str(
                     &self
                         .changes

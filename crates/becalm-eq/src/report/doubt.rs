@@ -1,6 +1,8 @@
 //! The reasons why a comparison cannot tell.
 
-use std::fmt;
+use std::{fmt, sync::OnceLock};
+
+use crate::fieldpath::FieldPath;
 
 /// A reason why the answer may be incomplete.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,5 +57,65 @@ impl fmt::Display for Doubt {
             }
             Self::FeatureGate { field } => write!(f, "{field} depends on a feature gate"),
         }
+    }
+}
+
+/// A doubt as the engine finds it. A path stays a [`FieldPath`], which shares its parents with others.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Reason {
+    NoSchema(FieldPath),
+    UnknownField(FieldPath),
+    Other(Doubt),
+}
+
+/// The doubts of one comparison. They are spelled out on request, since the text of each path
+/// repeats the keys above it, and could be far larger than the input.
+#[derive(Clone, Default)]
+pub(crate) struct Doubts {
+    reasons: Vec<Reason>,
+    spelled: OnceLock<Box<[Doubt]>>,
+}
+
+impl Doubts {
+    pub(crate) fn push(&mut self, doubt: Doubt) {
+        self.extend([Reason::Other(doubt)]);
+    }
+
+    pub(crate) fn extend(&mut self, reasons: impl IntoIterator<Item = Reason>) {
+        self.spelled.take();
+        self.reasons.extend(reasons);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.reasons.is_empty()
+    }
+
+    /// The paths for which there is no schema.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &FieldPath> {
+        self.reasons.iter().filter_map(|reason| match reason {
+            Reason::NoSchema(path) | Reason::UnknownField(path) => Some(path),
+            Reason::Other(_) => None,
+        })
+    }
+
+    pub(crate) fn as_slice(&self) -> &[Doubt] {
+        let spell = |reason: &Reason| match reason {
+            Reason::NoSchema(path) => Doubt::NoSchema { path: path.to_string() },
+            Reason::UnknownField(path) => Doubt::UnknownField { path: path.to_string() },
+            Reason::Other(doubt) => doubt.clone(),
+        };
+        self.spelled.get_or_init(|| self.reasons.iter().map(spell).collect())
+    }
+}
+
+impl PartialEq for Doubts {
+    fn eq(&self, other: &Self) -> bool {
+        self.reasons == other.reasons
+    }
+}
+
+impl fmt::Debug for Doubts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_slice().fmt(f)
     }
 }

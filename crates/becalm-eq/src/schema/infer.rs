@@ -9,7 +9,7 @@ use bumpalo::Bump;
 
 use super::{Field, Fill, Key, List, Merge, Object, Others, Part, Type, notation};
 use crate::{
-    fieldpath::{Set, Step, Trail},
+    fieldpath::{Paths, Set, Step, Trail},
     ownership::Managers,
     value::Node,
 };
@@ -104,13 +104,13 @@ pub(crate) fn blind_spots<'a>(
     live: Node<'a>,
     ty: &'a Type,
     at: &Trail<'_, 'a>,
-    found: &mut Vec<String>,
+    found: &mut Paths<'a>,
 ) {
     match (ty, desired, live) {
         (Type::Loose(_), Node::List(wanted, _), Node::List(stored, _)) => {
             // Nobody owns it, so it may be atomic or not. Both add an item that it lacks.
             if wanted.is_empty() || (wanted != stored && wanted.len() <= stored.len()) {
-                found.push(at.to_string());
+                found.add(at);
             }
         }
         (Type::List(list), Node::List(wanted, _), _) => {
@@ -119,7 +119,7 @@ pub(crate) fn blind_spots<'a>(
                 list.steps(arena, live.items()).iter().zip(live.items()).collect();
             for (step, &item) in list.steps(arena, wanted).iter().zip(wanted) {
                 if !matches!(step, Step::Key(key) if key.entries().len() == keys.len()) {
-                    return found.push(at.to_string());
+                    return found.add(at);
                 }
                 if let Some(&&stored) = stored.get(step) {
                     blind_spots(arena, item, stored, &list.item.ty, &at.then(*step), found);

@@ -6,7 +6,7 @@ use std::{alloc::System, hint::black_box, iter, time::Instant};
 use anyhow::{Result, ensure};
 use becalm_affinity::{Nodes, Placement, label};
 use becalm_conditions::{Conditions, Report};
-use becalm_eq::{Comparer, compare, equivalent};
+use becalm_eq::{Comparer, compare};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
 use serde_json::{Map, Value, json};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
@@ -58,7 +58,7 @@ fn changes_below_a_long_key(scale: usize) -> Result<Work> {
     };
     let (desired, live) = (object(1), object(2));
     Ok(Box::new(move || {
-        ensure!(equivalent(&desired, &live)?.changes().len() == 200 * scale);
+        ensure!(compare(&desired, &live, "us")?.changes().len() == 200 * scale);
         Ok(())
     }))
 }
