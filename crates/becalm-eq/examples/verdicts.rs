@@ -1,4 +1,4 @@
-//! `verdicts [--kubernetes VERSION] CASES [CRDS]`: compares many pairs of objects.
+//! `verdicts [--kubernetes VERSION [--dual-stack]] CASES [CRDS]`: compares many pairs of objects.
 //!
 //! Each line of CASES is `{"id", "manager", "desired", "live", "crd"}`, where `crd` is null or a key
 //! of the JSON object in CRDS. Each line of output is `{"id", "verdict", "changed"}`, with JSON
@@ -38,10 +38,14 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<(), Failure> {
-    const USAGE: &str = "usage: verdicts [--kubernetes VERSION] CASES [CRDS]";
+    const USAGE: &str = "usage: verdicts [--kubernetes VERSION [--dual-stack]] CASES [CRDS]";
     let (mut arguments, mut plain) = (env::args().skip(1).peekable(), Comparer::new());
     if arguments.next_if_eq("--kubernetes").is_some() {
-        plain = plain.kubernetes(Kubernetes::from_git_version(&arguments.next().ok_or(USAGE)?)?);
+        let mut kubernetes = Kubernetes::from_git_version(&arguments.next().ok_or(USAGE)?)?;
+        if arguments.next_if_eq("--dual-stack").is_some() {
+            kubernetes = kubernetes.dual_stack();
+        }
+        plain = plain.kubernetes(kubernetes);
     }
     let cases = arguments.next().ok_or(USAGE)?;
     let mut comparers = HashMap::new();

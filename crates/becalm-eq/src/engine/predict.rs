@@ -139,10 +139,11 @@ impl<'a> Pair<'a> {
     }
 
     fn diff(&self, live: Node<'a>, result: Node<'a>, manager: &str, mut doubts: Doubts) -> Diff {
-        if (self.rule.may_gain_an_ip_family)(result, self.live) {
+        let mut result = Draft { arena: self.arena, node: result };
+        if (self.rule.turn_dual_stack)(&mut result, self.live, self.catalog.kubernetes()) {
             doubts.push(Doubt::DualStack);
         }
-        let changes = changes(self.arena, live, result, self.ty, &self.managers, manager);
+        let changes = changes(self.arena, live, result.node, self.ty, &self.managers, manager);
         Diff { changes, doubts, ..Diff::default() }
     }
 

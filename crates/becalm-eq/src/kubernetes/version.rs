@@ -26,6 +26,7 @@ const KNOWN: std::ops::RangeInclusive<u32> = 30..=37;
 pub struct Kubernetes {
     minor: u32,
     gates: BTreeMap<String, bool>,
+    is_dual_stack: bool,
 }
 
 /// A feature gate, by the first minor version that has it on by default.
@@ -34,7 +35,7 @@ pub(crate) struct Gate(pub(crate) &'static str, pub(crate) u32);
 
 pub(super) const MAX_UNAVAILABLE: Gate = Gate("MaxUnavailableStatefulSet", 37);
 
-pub(super) static ASSUMED: Kubernetes = Kubernetes { minor: TABLES, gates: BTreeMap::new() };
+pub(super) static ASSUMED: Kubernetes = Kubernetes { minor: TABLES, gates: BTreeMap::new(), is_dual_stack: false };
 
 impl Default for Kubernetes {
     fn default() -> Self {
@@ -53,7 +54,7 @@ impl Kubernetes {
         let (Some(1), Some(minor), patch) = (next(), next(), next()) else {
             return Err(Error::InvalidVersion { version: text.into() });
         };
-        let kubernetes = Self { minor, gates: BTreeMap::new() };
+        let kubernetes = Self { minor, gates: BTreeMap::new(), is_dual_stack: false };
         // A patch release turned this gate off again.
         Ok(if minor == 35 && patch.is_some_and(|patch| patch <= 3) {
             kubernetes.gate(MAX_UNAVAILABLE.0, true)
@@ -68,7 +69,24 @@ impl Kubernetes {
         self
     }
 
-    /// `None` if that cannot be told.
+    /// Says that the cluster gives Services both IP families. A comparison then knows what a Service
+    /// gains when it turns to `PreferDualStack`. Otherwise that is [a doubt](crate::Doubt::DualStack).
+    ///
+    /// ```
+    /// use becalm_eq::{Comparer, Kubernetes};
+    ///
+    /// let comparer = Comparer::new().kubernetes(Kubernetes::default().dual_stack());
+    /// ```
+    pub fn dual_stack(mut self) -> Self {
+        self.is_dual_stack = true;
+        self
+    }
+
+    pub(crate) fn is_dual_stack(&self) -> bool {
+        self.is_dual_stack
+    }
+
+    /// Whether the gate is on. It is `None` for a version whose gates are not known.
     #[inline]
     pub(crate) fn is_on(&self, Gate(name, since): Gate) -> Option<bool> {
         match self.gates.get(name) {

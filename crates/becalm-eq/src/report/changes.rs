@@ -229,6 +229,11 @@ impl<'a> Walk<'a> {
 fn change<'a>(live: Option<Node<'a>>, wanted: Option<Node<'a>>, place: &Place<'_, 'a>) -> Change {
     let mut redacted = false;
     let shown = wanted.map(|value| place.secrecy.show(value, &mut redacted));
+    let patch_value = match wanted.map_or(&[][..], Node::items) {
+        // A patch leaves the item out, so that the server picks it.
+        [given @ .., last] if last.is_allocated() => Some(Node::list(given).to_json()),
+        _ => wanted.filter(|_| redacted).map(Node::to_json),
+    };
     Change {
         kind: match (live, wanted) {
             (None, _) => ChangeKind::Added,
@@ -239,7 +244,7 @@ fn change<'a>(live: Option<Node<'a>>, wanted: Option<Node<'a>>, place: &Place<'_
         texts: Texts::default(),
         live: live.map(|value| place.secrecy.show(value, &mut false)),
         wanted: shown,
-        patch_value: wanted.filter(|_| redacted).map(Node::to_json),
+        patch_value,
         owners: place.owner_names(),
     }
 }

@@ -104,7 +104,8 @@ impl Change {
         self.live.as_ref()
     }
 
-    /// The value after the write, defaults included. A Secret's values read `"<redacted>"`.
+    /// The value after the write, defaults included. A Secret's values read `"<redacted>"`, and a
+    /// Service's second address, which the server has yet to pick, reads `"<allocated>"`.
     pub fn wanted(&self) -> Option<&Value> {
         self.wanted.as_ref()
     }

@@ -40,7 +40,8 @@ pub enum Doubt {
         /// The field.
         path: String,
     },
-    /// On a dual-stack cluster, this Service would also gain a second IP family and address.
+    /// The server picks this Service's second address. Under `PreferDualStack`, it gets a second IP
+    /// family only if the cluster [has one](crate::Kubernetes::dual_stack).
     DualStack,
 }
 
@@ -53,7 +54,7 @@ impl fmt::Display for Doubt {
             Self::OtherVersion { api_version } => write!(f, "fields are owned under {api_version}"),
             Self::Admission { path } => write!(f, "{path} may have been added by admission"),
             Self::DualStack => {
-                f.write_str("spec.ipFamilies and spec.clusterIPs may each gain an item")
+                f.write_str("the address of a second IP family depends on the cluster")
             }
             Self::FeatureGate { field } => write!(f, "{field} depends on a feature gate"),
         }

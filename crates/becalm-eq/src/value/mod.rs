@@ -7,7 +7,7 @@ mod capture;
 mod draft;
 mod parse;
 
-use std::{cmp::Ordering, ptr};
+use std::{cmp::Ordering, ptr, sync::LazyLock};
 
 use bumpalo::Bump;
 pub(crate) use capture::{
@@ -16,6 +16,9 @@ pub(crate) use capture::{
 pub(crate) use draft::Draft;
 pub(crate) use parse::parse;
 use serde_json::Value;
+
+/// It is told from a caller's text by its address, which a literal would not keep.
+static ALLOCATED: LazyLock<String> = LazyLock::new(|| "<allocated>".into());
 
 pub(crate) type Entry<'a> = (&'a str, Node<'a>);
 
@@ -78,6 +81,11 @@ fn sorted_entries<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
 
 impl<'a> Node<'a> {
     pub(crate) const EMPTY: Self = Self::map(&[]);
+
+    /// Stands for the last item of a list, where the server picks that item during the write.
+    pub(crate) fn allocated() -> Self {
+        Self::Str(&ALLOCATED)
+    }
 
     pub(crate) const fn list(items: &'a [Node<'a>]) -> Self {
         Self::List(items, Origin::Fresh)
@@ -157,6 +165,11 @@ impl<'a> Node<'a> {
             (Self::Str(a), Self::Str(b)) => a == b,
             _ => self == other,
         }
+    }
+
+    /// Whether this is [`Self::allocated`] itself, and not a caller's text that reads the same.
+    pub(crate) fn is_allocated(self) -> bool {
+        ptr::eq(self.text(), ALLOCATED.as_str())
     }
 
     pub(crate) fn is_null(self) -> bool {

@@ -267,6 +267,46 @@ async fn a_second_ip_family_is_kept_or_doubted() {
 }
 
 #[tokio::test]
+async fn a_second_ip_family_is_named_where_it_is_certain() {
+    let dual = Lab::new().await;
+    let single = TestServer::start().await.unwrap();
+    let single = Lab::on(&single).await;
+    let plain = Comparer::new();
+    let told = Comparer::new().kubernetes(Kubernetes::default().dual_stack());
+    let (prefer, require) = ("PreferDualStack", "RequireDualStack");
+    let cases = [
+        (&dual, &plain, "", json!({"ipFamilyPolicy": require}), true),
+        (&dual, &plain, "", json!({"ipFamilyPolicy": prefer, "ipFamilies": ["IPv4", "IPv6"]}), true),
+        (&dual, &told, "", json!({"ipFamilyPolicy": prefer}), true),
+        (&dual, &told, "None", json!({"ipFamilyPolicy": prefer}), false),
+        (&single, &plain, "", json!({"ipFamilyPolicy": prefer}), true),
+    ];
+    for (number, (lab, comparer, address, edit, is_doubted)) in cases.into_iter().enumerate() {
+        let mut service = lab.object("v1", "Service", &format!("s{number}"));
+        service["spec"] = json!({"selector": {"a": "b"}, "ports": [{"port": 80}], "clusterIP": address});
+        lab.cluster.apply(&service, "us").await.unwrap();
+        json_patch::merge(&mut service["spec"], &edit);
+        let ruling = judge::apply(&lab.cluster, &service, "us").await.unwrap();
+        let diff = comparer.compare(&service, &ruling.live, "us").unwrap();
+
+        let changed = ["clusterIPs", "ipFamilies", "ipFamilyPolicy"]
+            .into_iter()
+            .filter(|field| ruling.live["spec"][field] != ruling.result["spec"][field])
+            .map(|field| format!("spec.{field}"));
+        let named: Vec<_> = diff.changes().iter().map(|change| change.path()).collect();
+        assert_eq!(named, changed.collect::<Vec<_>>(), "{edit}");
+        assert_eq!(diff.doubts() == [Doubt::DualStack], is_doubted, "{edit}");
+
+        // The server takes the patch, and picks the address.
+        let mut patched = ruling.live;
+        json_patch::patch(&mut patched, &typed::<json_patch::Patch>(diff.to_json_patch())).unwrap();
+        patched["metadata"].as_object_mut().unwrap().remove("managedFields");
+        let stored = lab.cluster.apply(&patched, "us").await.unwrap();
+        assert_eq!(stored["spec"]["ipFamilies"], ruling.result["spec"]["ipFamilies"], "{edit}");
+    }
+}
+
+#[tokio::test]
 async fn what_admission_adds_to_a_pod_is_left_aside_or_doubted() {
     let lab = Lab::new().await;
     let pod = lab.pod("plain");

@@ -13,6 +13,7 @@ mod small_groups;
 
 use crate::{
     fieldpath::FieldPath,
+    kubernetes::version::Kubernetes,
     schema::{Go, Type},
     value::{Draft, Node},
 };
@@ -43,8 +44,8 @@ pub(crate) struct Rule {
     pub(crate) is_template: bool,
     /// Whether admission may have added this field of the stored object, from some other object.
     pub(crate) may_be_admitted: fn(&FieldPath, Node<'_>) -> bool,
-    /// Whether the update may get the object a second IP family, which depends on the cluster.
-    pub(crate) may_gain_an_ip_family: fn(Node<'_>, Node<'_>) -> bool,
+    /// Adds a second IP family where the update is sure to, and says whether a doubt is left.
+    pub(crate) turn_dual_stack: for<'a> fn(&mut Draft<'a>, Node<'a>, &Kubernetes) -> bool,
 }
 
 impl Rule {
@@ -58,7 +59,7 @@ impl Rule {
         folded: None,
         is_template: false,
         may_be_admitted: |_, _| false,
-        may_gain_an_ip_family: |_, _| false,
+        turn_dual_stack: |_, _, _| false,
     };
 
     const fn defaults(computes: &'static [&'static str], defaults: fn(&mut Draft<'_>)) -> Self {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Rule;
 use crate::{
+    kubernetes::version::Kubernetes,
     schema::Go,
     value::{
         Draft,
@@ -22,7 +23,7 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
             }
         }),
         Go::CoreServiceSpec => Rule::defaults(&["internalTrafficPolicy"], defaults),
-        Go::CoreService => Rule { may_gain_an_ip_family, ..Rule::update(update) },
+        Go::CoreService => Rule { turn_dual_stack, ..Rule::update(update) },
         _ => return None,
     })
 }
@@ -155,7 +156,7 @@ fn ip_families<'a>(spec: &mut Draft<'a>, stored: Node<'a>) {
         && can_have_both
         && !is_single
     {
-        families.push(Str(if only.text() == "IPv4" { "IPv6" } else { "IPv4" }));
+        families.push(other_family(only));
     }
     if families != spec.get("ipFamilies").items() {
         spec.set("ipFamilies", spec.list(&families));
@@ -188,11 +189,32 @@ fn drop_for_new_type<'a>(spec: &mut Draft<'a>, stored: Node<'a>) {
     }
 }
 
-/// Whether this update asks for both IP families anew, and the result still lacks one's address.
-fn may_gain_an_ip_family(result: Node<'_>, stored: Node<'_>) -> bool {
-    let (spec, stored) = (result.at("spec"), stored.at("spec"));
+/// Adds the second IP family and address, if this update asks for both families anew. It returns
+/// whether something about them cannot be known.
+fn turn_dual_stack<'a>(service: &mut Draft<'a>, stored: Node<'a>, kubernetes: &Kubernetes) -> bool {
+    let spec = service.get("spec");
     let is_headless = spec.at("clusterIP").text() == "None";
-    spec.at("ipFamilyPolicy").text().ends_with("DualStack")
-        && ["ipFamilyPolicy", "type"].iter().any(|field| spec.at(field) != stored.at(field))
-        && spec.at(if is_headless { "ipFamilies" } else { "clusterIPs" }).items().len() < 2
+    let policy = spec.at("ipFamilyPolicy").text();
+    let is_asked_anew = policy.ends_with("DualStack")
+        && ["ipFamilyPolicy", "type"].iter().any(|it| spec.at(it) != stored.at("spec").at(it));
+    let lacks_one = spec.at(if is_headless { "ipFamilies" } else { "clusterIPs" }).items().len() < 2;
+    if !is_asked_anew || !lacks_one {
+        return false;
+    }
+    match spec.at("ipFamilies").items() {
+        [only] if kubernetes.is_dual_stack() => {
+            service.set("spec.ipFamilies", service.list(&[*only, other_family(*only)]));
+        }
+        // A single-stack cluster would refuse two families.
+        [_, _] => {}
+        _ => return true,
+    }
+    if let ([first], false) = (spec.at("clusterIPs").items(), is_headless) {
+        service.set("spec.clusterIPs", service.list(&[*first, Node::allocated()]));
+    }
+    !is_headless
+}
+
+fn other_family(family: Node<'_>) -> Node<'static> {
+    Str(if family.text() == "IPv4" { "IPv6" } else { "IPv4" })
 }
