@@ -4,6 +4,7 @@ use bumpalo::{Bump, collections::Vec as ArenaVec};
 
 use crate::{
     kubernetes::{
+        gated_defaults,
         gates::{self, Feature},
         rules::{self, Rule},
         version::Kubernetes,
@@ -141,7 +142,7 @@ impl<'a> Normaliser<'a> {
         let mut draft = Draft { arena: self.arena, node: Node::map(normalised.into_bump_slice()) };
         (rule.defaults)(&mut draft);
         if let Some(go) = object.go {
-            gates::add_defaults(go, self.kubernetes, &mut draft);
+            gated_defaults::add(go, self.kubernetes, &mut draft);
             self.drop_gated(go, gates::features(go), &mut draft);
         }
         Ok(draft.node)

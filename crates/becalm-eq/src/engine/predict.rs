@@ -13,6 +13,7 @@ use crate::{
     fieldpath::{FieldPath, PathSet, Paths, Set, Step, Trail},
     kubernetes::{
         catalog::KnownFrom,
+        gated_defaults,
         gates::{self, Feature},
     },
     report::{
@@ -121,6 +122,9 @@ impl<'a> Pair<'a> {
         let live = self.update(&mut normaliser, self.live, self.live)?;
         let mut draft = Draft { arena, node: self.graft(ignored, Keep::All, None)? };
         self.rule.carry_generated(&mut draft, live);
+        if let Some(go) = ty.go() {
+            gated_defaults::carry(go, self.catalog.kubernetes(), &mut draft, live);
+        }
         if ignore_extra_metadata {
             draft.node = adopt_extra_metadata(arena, draft.node, live, ty);
         }

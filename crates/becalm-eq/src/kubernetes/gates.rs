@@ -16,10 +16,13 @@ const BINDING: Gate = Gate("DRADeviceBindingConditions", 36);
 const CAPACITY: Gate = Gate("DRAConsumableCapacity", 36);
 const CLAIMS: Gate = Gate("DynamicResourceAllocation", 34);
 const ELECTION: Gate = Gate("CoordinatedLeaderElection", LATER);
+const FILE_OWNERS: Gate = Gate("AtomicWriteVolumeUserFields", LATER);
+pub(super) const H2C: Gate = Gate("H2CContainerProbe", LATER);
 const LABEL_KEYS: Gate = Gate("MatchLabelKeysInPodAffinity", 31);
 const PARTITIONS: Gate = Gate("DRAPartitionableDevices", 36);
 const RESTARTS: Gate = Gate("ContainerRestartRules", 35);
 const TAINTS: Gate = Gate("DRADeviceTaints", 36);
+const WORKLOADS: Gate = Gate("GenericWorkload", LATER);
 
 type Usage = fn(Node<'_>) -> bool;
 type Removal = fn(&mut Draft<'_>);
@@ -82,12 +85,19 @@ pub(crate) fn features(go: Go) -> &'static [Feature] {
             field("spec.successPolicy", Gate("JobSuccessPolicy", 31)),
         ] },
         Go::CoordinationLeaseSpec => const { &[field("preferredHolder", ELECTION), field("strategy", ELECTION)] },
+        Go::CoreClusterTrustBundleProjection | Go::CoreDownwardAPIVolumeFile | Go::CoreKeyToPath
+        | Go::CorePodCertificateProjection | Go::CoreServiceAccountTokenProjection => const { &[unowned("user", FILE_OWNERS)] },
+        Go::CoreConfigMapVolumeSource | Go::CoreDownwardAPIVolumeSource | Go::CoreProjectedVolumeSource
+        | Go::CoreSecretVolumeSource => const { &[field("defaultUser", FILE_OWNERS)] },
         Go::CoreContainer | Go::CoreEphemeralContainer => const { &[
             field("resizePolicy", Gate("InPlacePodVerticalScaling", 33)),
             field("restartPolicyRules", RESTARTS),
             irregular("stopSignal", Gate("ContainerStopSignals", LATER), has_stop_signal, drop_stop_signal),
         ] },
+        Go::CoreEmptyDirVolumeSource => const { &[field("mode", Gate("EmptyDirVolumeMode", LATER))] },
         Go::CoreEnvVarSource => const { &[field("fileKeyRef", Gate("EnvFiles", 35))] },
+        Go::CoreGRPCAction => const { &[field("mode", Gate("GRPCContainerProbeTLS", LATER))] },
+        Go::CoreHTTPGetAction => const { &[field("protocol", H2C)] },
         Go::CoreNodeSpec => const { &[field("configSource", Gate("DynamicKubeletConfig", LATER))] },
         Go::CorePersistentVolume => const { &[field("spec.volumeAttributesClassName", ATTRIBUTES)] },
         Go::CorePodAffinityTerm => const { &[unowned("matchLabelKeys", LABEL_KEYS), unowned("mismatchLabelKeys", LABEL_KEYS)] },
@@ -96,17 +106,23 @@ pub(crate) fn features(go: Go) -> &'static [Feature] {
             field("supplementalGroupsPolicy", Gate("SupplementalGroupsPolicy", 33)),
         ] },
         Go::CorePodSpec => const { &[
+            field("evictionResponders", Gate("EvictionRequestAPI", LATER)),
             field("hostUsers", Gate("UserNamespacesSupport", 33)),
             field("hostnameOverride", Gate("HostnameOverride", 35)),
             field("resourceClaims", CLAIMS),
             field("resources", Gate("PodLevelResources", 34)),
+            field("schedulingGroup", WORKLOADS),
+            field("workloadRef", WORKLOADS),
             irregular("containers[*].restartPolicy", RESTARTS, has_restart_policies, drop_restart_policies),
             irregular("volumes[*].image", Gate("ImageVolume", 35), has_image_volumes, drop_image_volumes),
         ] },
         Go::CoreResourceRequirements => const { &[field("claims", CLAIMS)] },
         Go::CoreSecurityContext => const { &[irregular("procMount", Gate("ProcMountType", 33), unmasks_proc, mask_proc)] },
         Go::CoreServiceSpec => const { &[field("trafficDistribution", Gate("ServiceTrafficDistribution", 31))] },
-        Go::CoreVolumeMount => const { &[field("recursiveReadOnly", Gate("RecursiveReadOnlyMounts", 31))] },
+        Go::CoreVolumeMount => const { &[
+            field("bindMountOptions", Gate("VolumeBindMountOptions", LATER)),
+            field("recursiveReadOnly", Gate("RecursiveReadOnlyMounts", 31)),
+        ] },
         Go::CoreVolumeProjection => const { &[
             unowned("clusterTrustBundle", Gate("ClusterTrustBundleProjection", 37)),
             unowned("podCertificate", Gate("PodCertificateRequest", 37)),
@@ -140,17 +156,6 @@ pub(crate) fn features_at_the_root(go: Go) -> &'static [Feature] {
             const { &[field("spec.volumeAttributesClassName", ATTRIBUTES)] }
         }
         _ => &[],
-    }
-}
-
-/// The defaults that come with a gate.
-#[inline]
-pub(crate) fn add_defaults(go: Go, kubernetes: &Kubernetes, draft: &mut Draft<'_>) {
-    if go == Go::AppsStatefulSetUpdateStrategy
-        && kubernetes.is_on(MAX_UNAVAILABLE) == Some(true)
-        && draft.text("type") == "RollingUpdate"
-    {
-        draft.edit("rollingUpdate", |rolling| rolling.fill("maxUnavailable", Node::Int(1)));
     }
 }
 

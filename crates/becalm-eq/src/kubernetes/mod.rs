@@ -1,6 +1,7 @@
 //! What is known of Kubernetes itself: its kinds, their defaults, and its feature gates.
 
 pub(crate) mod catalog;
+pub(crate) mod gated_defaults;
 pub(crate) mod gates;
 mod older;
 pub(crate) mod rules;

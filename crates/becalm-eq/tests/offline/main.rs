@@ -4,6 +4,7 @@ mod bad_input;
 mod explaining;
 mod hostile;
 mod ignoring;
+mod later_versions;
 mod recorded;
 mod replacing;
 mod without_crd;

@@ -112,6 +112,7 @@ pub(crate) fn with_later_gates() -> Builder {
         "MaxUnavailableStatefulSet",
         "MutableCSINodeAllocatableCount",
         "MutatingAdmissionPolicy",
+        "PodTopologyLabelsAdmission",
     ];
     let options = TestServer::builder()
         .kubernetes("1.34")
@@ -131,6 +132,18 @@ async fn later_versions_are_like_this_one_with_their_gates_on() {
         told("v1.35.3").equivalent(&set, &lab.put(&set).await).unwrap().verdict(),
         Verdict::Same
     );
+
+    let labels = json!({"topology.kubernetes.io/zone": "a", "topology.kubernetes.io/region": "b"});
+    lab.put(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels}})).await;
+    let mut pod = lab.pod("bound");
+    pod["spec"]["nodeName"] = json!("n");
+    let labelled = async || {
+        let stored = lab.cluster.dry_run_create(&pod).await?;
+        Ok(stored.pointer("/metadata/labels/topology.kubernetes.io~1zone").is_some().then_some(stored))
+    };
+    let live = eventually("admission knows the node", labelled).await.unwrap();
+    let verdicts = ["1.35", "1.34"].map(|it| told(it).equivalent(&pod, &live).unwrap().verdict());
+    assert_eq!(verdicts, [Verdict::Same, Verdict::Drift]);
 
     // A beta kind merges exactly by its document, and its defaults are doubts.
     let path = "/openapi/v3/apis/admissionregistration.k8s.io/v1beta1";
