@@ -22,8 +22,10 @@ fn gadget(scale: usize, value: &Value) -> Value {
 fn many_differences_below_one_long_key_hold_that_key_once() {
     let entry = json!({"type": "object", "properties": {"kept": {"type": "integer"}}});
     let spec = json!({"type": "object", "additionalProperties": entry});
-    let version = json!({"name": "v1", "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}});
-    let crd = json!({"spec": {"group": "a.example", "names": {"kind": "Gadget"}, "versions": [version]}});
+    let version =
+        json!({"name": "v1", "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}});
+    let crd =
+        json!({"spec": {"group": "a.example", "names": {"kind": "Gadget"}, "versions": [version]}});
     let plain = Comparer::new();
     let with_crd = Comparer::new().crd(&crd).unwrap();
 

@@ -114,7 +114,8 @@ impl<'a> Pair<'a> {
         let mut doubts = Doubts::default();
         if !is_custom {
             let mut seen = PathSet::default();
-            let distinct = undeclared.iter().chain(&undeclared_in_live).filter(|it| seen.insert(it));
+            let distinct =
+                undeclared.iter().chain(&undeclared_in_live).filter(|it| seen.insert(it));
             doubts.extend(distinct.cloned().map(Reason::UnknownField));
         }
 

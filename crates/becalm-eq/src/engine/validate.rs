@@ -27,7 +27,8 @@ impl<'a> Validator<'a> {
     ) -> Result<(), Error> {
         match (ty.of(value), value) {
             (inner, _) if ty.is_unchecked() => {
-                Self { check_keys: false, undeclared: Paths::default(), ..*self }.check(value, inner, at)
+                Self { check_keys: false, undeclared: Paths::default(), ..*self }
+                    .check(value, inner, at)
             }
             (_, Node::Null) | (Type::Opaque | Type::Loose(_), _) => Ok(()),
             (Type::Scalar(scalar), _) => self.scalar(value, *scalar, at),

@@ -35,7 +35,8 @@ pub(crate) struct Gate(pub(crate) &'static str, pub(crate) u32);
 
 pub(super) const MAX_UNAVAILABLE: Gate = Gate("MaxUnavailableStatefulSet", 37);
 
-pub(super) static ASSUMED: Kubernetes = Kubernetes { minor: TABLES, gates: BTreeMap::new(), is_dual_stack: false };
+pub(super) static ASSUMED: Kubernetes =
+    Kubernetes { minor: TABLES, gates: BTreeMap::new(), is_dual_stack: false };
 
 impl Default for Kubernetes {
     fn default() -> Self {

@@ -27,7 +27,8 @@ fn learned(template: &Value, kubernetes: Kubernetes) -> Comparer {
     let kind = json!({"group": "", "version": "v1", "kind": "PodTemplate"});
     let mut schema = schema_of(template);
     schema["x-kubernetes-group-version-kind"] = json!([kind]);
-    let paths = json!({"/podtemplates/{name}": {"patch": {"x-kubernetes-group-version-kind": kind}}});
+    let paths =
+        json!({"/podtemplates/{name}": {"patch": {"x-kubernetes-group-version-kind": kind}}});
     let document = json!({"openapi": "3.0.0", "paths": paths, "components": {"schemas": {"PodTemplate": schema}}});
     Comparer::new().kubernetes(kubernetes).openapi(&document).unwrap()
 }
@@ -38,19 +39,47 @@ fn a_new_field_is_dropped_until_its_gate_is_named() {
     let volume = |source: Value| json!({"volumes": [source]});
     let owners = "AtomicWriteVolumeUserFields";
     for (gate, spec, pointer) in [
-        ("EmptyDirVolumeMode", volume(json!({"emptyDir": {"mode": 448}})), "/volumes/0/emptyDir/mode"),
+        (
+            "EmptyDirVolumeMode",
+            volume(json!({"emptyDir": {"mode": 448}})),
+            "/volumes/0/emptyDir/mode",
+        ),
         (owners, volume(json!({"secret": {"defaultUser": 1}})), "/volumes/0/secret/defaultUser"),
-        (owners, volume(json!({"configMap": {"items": [{"user": 1}]}})), "/volumes/0/configMap/items/0/user"),
-        ("VolumeBindMountOptions", container(json!({"volumeMounts": [{"bindMountOptions": ["noexec"]}]})), "/containers/0/volumeMounts/0/bindMountOptions"),
-        ("H2CContainerProbe", container(json!({"startupProbe": {"httpGet": {"protocol": "HTTP2"}}})), "/containers/0/startupProbe/httpGet/protocol"),
-        ("GRPCContainerProbeTLS", container(json!({"livenessProbe": {"grpc": {"mode": "TLS"}}})), "/containers/0/livenessProbe/grpc/mode"),
-        ("EvictionRequestAPI", json!({"evictionResponders": [{"name": "a"}]}), "/evictionResponders"),
+        (
+            owners,
+            volume(json!({"configMap": {"items": [{"user": 1}]}})),
+            "/volumes/0/configMap/items/0/user",
+        ),
+        (
+            "VolumeBindMountOptions",
+            container(json!({"volumeMounts": [{"bindMountOptions": ["noexec"]}]})),
+            "/containers/0/volumeMounts/0/bindMountOptions",
+        ),
+        (
+            "H2CContainerProbe",
+            container(json!({"startupProbe": {"httpGet": {"protocol": "HTTP2"}}})),
+            "/containers/0/startupProbe/httpGet/protocol",
+        ),
+        (
+            "GRPCContainerProbeTLS",
+            container(json!({"livenessProbe": {"grpc": {"mode": "TLS"}}})),
+            "/containers/0/livenessProbe/grpc/mode",
+        ),
+        (
+            "EvictionRequestAPI",
+            json!({"evictionResponders": [{"name": "a"}]}),
+            "/evictionResponders",
+        ),
         ("GenericWorkload", json!({"schedulingGroup": {"podGroupName": "a"}}), "/schedulingGroup"),
     ] {
         let desired = object("v1", "PodTemplate", json!({"template": {"spec": spec}}));
         let mut live = desired.clone();
         let removal = json!([{"op": "remove", "path": format!("/template/spec{pointer}")}]);
-        json_patch::patch(&mut live, &serde_json::from_value::<json_patch::Patch>(removal).unwrap()).unwrap();
+        json_patch::patch(
+            &mut live,
+            &serde_json::from_value::<json_patch::Patch>(removal).unwrap(),
+        )
+        .unwrap();
 
         let off = learned(&desired, version("1.37")).equivalent(&desired, &live).unwrap();
         assert_eq!((off.verdict(), off.closed_gates()), (Verdict::Same, &[gate][..]), "{pointer}");

@@ -134,12 +134,18 @@ async fn later_versions_are_like_this_one_with_their_gates_on() {
     );
 
     let labels = json!({"topology.kubernetes.io/zone": "a", "topology.kubernetes.io/region": "b"});
-    lab.put(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels}})).await;
+    lab.put(
+        &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels}}),
+    )
+    .await;
     let mut pod = lab.pod("bound");
     pod["spec"]["nodeName"] = json!("n");
     let labelled = async || {
         let stored = lab.cluster.dry_run_create(&pod).await?;
-        Ok(stored.pointer("/metadata/labels/topology.kubernetes.io~1zone").is_some().then_some(stored))
+        Ok(stored
+            .pointer("/metadata/labels/topology.kubernetes.io~1zone")
+            .is_some()
+            .then_some(stored))
     };
     let live = eventually("admission knows the node", labelled).await.unwrap();
     let verdicts = ["1.35", "1.34"].map(|it| told(it).equivalent(&pod, &live).unwrap().verdict());
@@ -289,14 +295,21 @@ async fn a_second_ip_family_is_named_where_it_is_certain() {
     let (prefer, require) = ("PreferDualStack", "RequireDualStack");
     let cases = [
         (&dual, &plain, "", json!({"ipFamilyPolicy": require}), true),
-        (&dual, &plain, "", json!({"ipFamilyPolicy": prefer, "ipFamilies": ["IPv4", "IPv6"]}), true),
+        (
+            &dual,
+            &plain,
+            "",
+            json!({"ipFamilyPolicy": prefer, "ipFamilies": ["IPv4", "IPv6"]}),
+            true,
+        ),
         (&dual, &told, "", json!({"ipFamilyPolicy": prefer}), true),
         (&dual, &told, "None", json!({"ipFamilyPolicy": prefer}), false),
         (&single, &plain, "", json!({"ipFamilyPolicy": prefer}), true),
     ];
     for (number, (lab, comparer, address, edit, is_doubted)) in cases.into_iter().enumerate() {
         let mut service = lab.object("v1", "Service", &format!("s{number}"));
-        service["spec"] = json!({"selector": {"a": "b"}, "ports": [{"port": 80}], "clusterIP": address});
+        service["spec"] =
+            json!({"selector": {"a": "b"}, "ports": [{"port": 80}], "clusterIP": address});
         lab.cluster.apply(&service, "us").await.unwrap();
         json_patch::merge(&mut service["spec"], &edit);
         let ruling = judge::apply(&lab.cluster, &service, "us").await.unwrap();

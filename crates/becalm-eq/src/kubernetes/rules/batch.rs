@@ -24,7 +24,11 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
             &["backoffLimit", "completions", "parallelism", "podReplacementPolicy"],
             |_| {},
         ),
-        Go::BatchJob => Rule { assigned: &["spec.selector"], generated: carry_generated_labels, ..Rule::defaults(&[], job) },
+        Go::BatchJob => Rule {
+            assigned: &["spec.selector"],
+            generated: carry_generated_labels,
+            ..Rule::defaults(&[], job)
+        },
         _ => return None,
     })
 }

@@ -9,7 +9,9 @@ use crate::{
 #[inline]
 pub(super) fn rule(go: Go) -> Option<Rule> {
     Some(match go {
-        Go::CoreSecret => Rule { folded: Some(["data", "stringData"]), ..Rule::defaults(&[], secret) },
+        Go::CoreSecret => {
+            Rule { folded: Some(["data", "stringData"]), ..Rule::defaults(&[], secret) }
+        }
         Go::CoreNamespace => Rule::update(namespace),
         Go::CoreLimitRangeItem => Rule::defaults(&[], limit_range_item),
         Go::CoreNodeSpec => Rule::defaults(&[], pod_cidrs),

@@ -25,7 +25,9 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
             Rule::defaults(&[], |source| pull_policy(source, "reference", "pullPolicy"))
         }
         Go::CoreVolume => Rule::defaults(&["emptyDir"], volume),
-        Go::CorePodTemplateSpec => Rule { is_template: true, ..Rule::defaults(&[], converted::pod_or_template) },
+        Go::CorePodTemplateSpec => {
+            Rule { is_template: true, ..Rule::defaults(&[], converted::pod_or_template) }
+        }
         Go::CorePodSpec => Rule::defaults(&[], service_account),
         Go::CorePod => Rule {
             update: admit,

@@ -197,7 +197,8 @@ fn turn_dual_stack<'a>(service: &mut Draft<'a>, stored: Node<'a>, kubernetes: &K
     let policy = spec.at("ipFamilyPolicy").text();
     let is_asked_anew = policy.ends_with("DualStack")
         && ["ipFamilyPolicy", "type"].iter().any(|it| spec.at(it) != stored.at("spec").at(it));
-    let lacks_one = spec.at(if is_headless { "ipFamilies" } else { "clusterIPs" }).items().len() < 2;
+    let lacks_one =
+        spec.at(if is_headless { "ipFamilies" } else { "clusterIPs" }).items().len() < 2;
     if !is_asked_anew || !lacks_one {
         return false;
     }
