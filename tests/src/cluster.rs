@@ -163,7 +163,8 @@ impl Cluster {
     }
 
     async fn resource(&self, object: &Value) -> Result<Resource> {
-        let (api_version, kind) = (text(object, "/apiVersion")?, text(object, "/kind")?);
+        let api_version = text(object, "/apiVersion")?;
+        let kind = text(object, "/kind")?;
         let key = (api_version.to_owned(), kind.to_owned());
         let known = || self.resources.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(resource) = known().get(&key) {

@@ -67,7 +67,8 @@ impl<'s> Rig<'s> {
             cluster.apply(&object, "installer").await?;
         }
         let account = server.user(ACCOUNT).await?;
-        let (limited, all) = (Cluster::new(account.client()), "/apis/becalm.example/v1/databases");
+        let limited = Cluster::new(account.client());
+        let all = "/apis/becalm.example/v1/databases";
         eventually("the role is in force", async || Ok(limited.get_path(all).await.ok())).await?;
         Ok(Self { server, cluster, account, running: None })
     }

@@ -117,7 +117,8 @@ impl Operator {
 
     async fn children(&self, site: &DynamicObject) -> Result<()> {
         let [secrets, maps, services, deployments] = KINDS;
-        let (name, version) = (site.name_any(), &site.data["spec"]["version"]);
+        let name = site.name_any();
+        let version = &site.data["spec"]["version"];
         let labels = json!({"site": name});
 
         let old = self.api(secrets).get_opt(&name).await?;
@@ -150,7 +151,8 @@ impl Operator {
 
     /// Applies a child unless it is there already, and returns whether it wrote.
     async fn keep(&self, site: &DynamicObject, kind: [&str; 3], mut child: Value) -> Result<bool> {
-        let (api, name) = (self.api(kind), site.name_any());
+        let api = self.api(kind);
+        let name = site.name_any();
         let owner = json!({"apiVersion": "test.example/v1", "kind": "Site", "name": name, "uid": site.uid()});
         child["metadata"] =
             json!({"name": name, "labels": {"site": name}, "ownerReferences": [owner]});

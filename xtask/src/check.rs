@@ -24,7 +24,8 @@ const FORBIDDEN: [(&str, &[&str]); 8] = [
 ];
 
 pub(crate) fn run(is_quick: bool) -> Result<()> {
-    let (root, members) = (shell::root(), members::libraries(shell::root())?);
+    let root = shell::root();
+    let members = members::libraries(shell::root())?;
     crate::layers::check(root)?;
     crate::api::check(root)?;
     crate::majors::check(root)?;

@@ -104,9 +104,11 @@ fn check_upgrade(root: &Path, source: &Path) -> Result<()> {
 }
 
 pub(crate) fn check(root: &Path, released: &str) -> Result<()> {
-    let (tool, work) = (install_tool()?, root.join("target/compat"));
+    let tool = install_tool()?;
+    let work = root.join("target/compat");
     let source = check_out(root, released)?;
-    let (before, after) = (members::libraries(&source)?, members::libraries(root)?);
+    let before = members::libraries(&source)?;
+    let after = members::libraries(root)?;
     check_features(&before, &after)?;
     let baselines = describe(&source, &before, &work, "released")?;
     let currents = describe(root, &before, &work, "current")?;

@@ -60,7 +60,8 @@ impl Major {
     /// Makes becalm-eq a member of its workspace, in a throwaway clone. Cargo can verify a package only
     /// against those of the same workspace, or against published ones.
     pub(crate) fn take_in_shared(&self, clone: &Path) -> Result<()> {
-        let (workspace, eq) = (self.workspace(clone), "crates/becalm-eq");
+        let workspace = self.workspace(clone);
+        let eq = "crates/becalm-eq";
         fs::create_dir(workspace.join(eq))?;
         for name in names(&clone.join(eq))? {
             symlink(clone.join(eq).join(&name), workspace.join(eq).join(name))?;
@@ -153,7 +154,8 @@ fn stored(workspace: &Path, within: &Path, entries: &mut BTreeMap<PathBuf, Entry
         .iter()
         .filter(|it| !["Cargo.lock", "target"].contains(&&***it))
     {
-        let (path, whole) = (within.join(name), workspace.join(within).join(name));
+        let path = within.join(name);
+        let whole = workspace.join(within).join(name);
         if whole.is_symlink() {
             entries.insert(path, Entry::Link(whole.read_link()?));
         } else if whole.is_dir() {
@@ -167,7 +169,8 @@ fn stored(workspace: &Path, within: &Path, entries: &mut BTreeMap<PathBuf, Entry
 
 pub(crate) fn write(root: &Path) -> Result<()> {
     for major in &MAJORS {
-        let (workspace, entries) = (major.workspace(root), major.entries(root)?);
+        let workspace = major.workspace(root);
+        let entries = major.entries(root)?;
         if workspace.exists() {
             fs::remove_dir_all(&workspace)?;
         }
@@ -188,7 +191,8 @@ pub(crate) fn write(root: &Path) -> Result<()> {
 
 pub(crate) fn check(root: &Path) -> Result<()> {
     for major in &MAJORS {
-        let (workspace, mut entries) = (major.workspace(root), BTreeMap::new());
+        let workspace = major.workspace(root);
+        let mut entries = BTreeMap::new();
         let stale = format!("majors/kube{} is stale; run `cargo xtask majors`", major.number());
         stored(&workspace, Path::new(""), &mut entries).context(stale.clone())?;
         ensure!(entries == major.entries(root)?, stale);

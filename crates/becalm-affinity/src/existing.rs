@@ -183,6 +183,7 @@ impl Reader {
 
 fn failed_selector(invalid: Option<Error>, nothing: Option<Error>) -> Selector {
     let mut selector = Selector::blank();
-    (selector.invalid, selector.nothing) = (invalid, nothing);
+    selector.invalid = invalid;
+    selector.nothing = nothing;
     selector
 }

@@ -190,15 +190,16 @@ impl Placement {
     pub fn apply_to(&self, pod: &mut PodSpec) -> Result<(), Error> {
         self.topology_spread()?;
         let theirs: Vec<_> = pod.topology_spread_constraints.iter().flatten().cloned().collect();
-        let (mut ours, near) = (self.clone(), Self::new().and(&pod.affinity).near.required);
+        let mut ours = self.clone();
+        let near = Self::new().and(&pod.affinity).near.required;
         ours.spread.retain(|default| !theirs.iter().any(|own| spread::gives_way(default, own)));
         ours.near
             .required
             .retain(|term| can_match_one_pod(&near.iter().chain([term]).cloned().collect()));
         let mut both = ours.and(&pod.affinity);
         both.spread.extend(theirs);
-        (pod.affinity, pod.topology_spread_constraints) =
-            (both.affinity()?, both.topology_spread()?);
+        pod.affinity = both.affinity()?;
+        pod.topology_spread_constraints = both.topology_spread()?;
         Ok(())
     }
 

@@ -125,7 +125,8 @@ impl Tests {
     }
 
     pub(crate) fn build(&self) -> LabelSelector {
-        let (mut labels, mut expressions) = (BTreeMap::new(), self.expressions.clone());
+        let mut labels = BTreeMap::new();
+        let mut expressions = self.expressions.clone();
         for (key, value) in self.labels.iter().cloned() {
             // A map has room for one value per key.
             if let Some(other) = labels.insert(key.clone(), value) {

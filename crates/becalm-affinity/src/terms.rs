@@ -92,9 +92,11 @@ impl Terms {
     pub(crate) fn and(mut self, mut other: Self) -> Result<Self, Error> {
         self.shared = self.shared.and(&std::mem::take(&mut other.shared));
         if self.own.is_empty() {
-            (self.own, self.own_bytes) = (other.own, other.own_bytes);
+            self.own = other.own;
+            self.own_bytes = other.own_bytes;
         } else if !other.own.is_empty() {
-            let (ours, theirs) = (std::mem::take(&mut self.own), other.own);
+            let ours = std::mem::take(&mut self.own);
+            let theirs = other.own;
             let bytes =
                 std::mem::take(&mut self.own_bytes) * theirs.len() + other.own_bytes * ours.len();
             check_size(bytes).map_err(|error| {

@@ -72,7 +72,8 @@ fn one_of_nothing_drops_its_alternative_and_then_names_its_key() {
 
 #[test]
 fn two_requirements_must_both_hold() {
-    let (zone, disk) = (label("zone").is("a"), label("disk").is("ssd"));
+    let zone = label("zone").is("a");
+    let disk = label("disk").is("ssd");
     let both = built(Placement::new().require_nodes(zone.clone()).require_nodes(disk.clone()));
     let expected = json!([{"matchExpressions": [is_in("disk", "ssd"), is_in("zone", "a")]}]);
     assert_eq!(both["nodeAffinity"][REQUIRED]["nodeSelectorTerms"], expected);
@@ -152,7 +153,8 @@ fn the_order_of_the_input_does_not_show() {
 
 #[test]
 fn mistakes_name_the_rule_and_the_value() {
-    let (new, web) = (Placement::new, [("app", "web")]);
+    let new = Placement::new;
+    let web = [("app", "web")];
     let preferring = |test| {
         affinity(
             json!({"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": {"matchExpressions": [test]}}]}}),
@@ -234,7 +236,8 @@ fn a_result_that_could_not_be_stored_is_refused_before_it_is_built() {
 #[test]
 fn required_peers_that_no_one_pod_can_be_are_an_error() {
     let near = |a: Peers, b: Peers| Placement::new().require_near(a).require_near(b).affinity();
-    let (db, cache) = (|| Peers::on_node([("app", "db")]), || Peers::in_zone([("app", "cache")]));
+    let db = || Peers::on_node([("app", "db")]);
+    let cache = || Peers::in_zone([("app", "cache")]);
     for impossible in [
         near(db(), cache()),
         near(db(), Peers::on_node(label("app").does_not_exist())),
@@ -255,13 +258,17 @@ fn required_peers_that_no_one_pod_can_be_are_an_error() {
 
 #[test]
 fn a_default_gives_way_to_the_pods_own_rule_for_its_key() {
-    let (web, db, new) = ([("app", "web")], [("app", "db")], Placement::new);
+    let web = [("app", "web")];
+    let db = [("app", "db")];
+    let new = Placement::new;
     let pod_of = |rules: &Placement| {
         let mut pod = PodSpec::default();
         rules.apply_to(&mut pod).map(|()| pod).unwrap()
     };
-    let (zones, racks) = (|| Spread::over("zone", web), || Spread::over("rack", web));
-    let (ssd, linux) = (|| label("disk").is("ssd"), || label("os").is("linux"));
+    let zones = || Spread::over("zone", web);
+    let racks = || Spread::over("rack", web);
+    let ssd = || label("disk").is("ssd");
+    let linux = || label("os").is("linux");
     // Each row has ours, the pod's own, what stays of ours, and whether a plain `apply_to` gives way too.
     for (ours, own, stays, is_a_clash) in [
         (

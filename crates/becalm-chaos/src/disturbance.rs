@@ -126,7 +126,8 @@ impl Disturbance {
 
     pub(crate) fn describe(&self, scenario: &Scenario) -> String {
         let name = |index: usize| scenario.steps.get(index).map_or("", |step| &step.name);
-        let (step, next) = (name(self.step), name(self.step + 1));
+        let step = name(self.step);
+        let next = name(self.step + 1);
         let span =
             |steps: usize| if steps == 1 { step.into() } else { format!("{step} and {next}") };
         match &self.what {

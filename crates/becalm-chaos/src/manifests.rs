@@ -124,8 +124,8 @@ mod tests {
     #[test]
     fn every_way_of_saving_gives_the_same_objects() {
         let yaml = "kind: A\ntext: |\n  one\n  two\n---\nkind: B\nmode: 0644\n";
-        let (a, b) =
-            (json!({"kind": "A", "text": "one\ntwo\n"}), json!({"kind": "B", "mode": 420}));
+        let a = json!({"kind": "A", "text": "one\ntwo\n"});
+        let b = json!({"kind": "B", "mode": 420});
         let list = json!({"kind": "List", "items": [a, b]});
         for (name, content) in [
             ("plain.yaml", yaml.to_owned()),

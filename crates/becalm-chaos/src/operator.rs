@@ -51,7 +51,8 @@ impl Operator {
         match self {
             Self::Command(command) => start_process(command, proxy, output),
             Self::Closure(closure) => {
-                let (closure, proxy) = (closure.clone(), proxy.clone());
+                let closure = closure.clone();
+                let proxy = proxy.clone();
                 start_thread(move || closure(proxy.client()), output)
             }
         }

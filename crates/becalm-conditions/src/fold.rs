@@ -119,7 +119,8 @@ fn explanation(Member { reading, health, .. }: &Member) -> String {
 
 fn by_type(members: &[&Named<'_>]) -> String {
     let paragraph = |(_, member): &&Named<'_>| {
-        let (type_, explanation) = (&member.reading.type_, explanation(member));
+        let type_ = &member.reading.type_;
+        let explanation = explanation(member);
         let mut seen = BTreeSet::new();
         let lines =
             explanation.lines().filter(|line| !line.trim().is_empty() && seen.insert(*line));

@@ -19,7 +19,8 @@ impl Keeping {
             let age = now.as_second() - written.as_second() - 1;
             time.saturating_sub(Duration::from_secs(age.max(0).unsigned_abs()))
         };
-        let (mut by_type, mut of_whole_list) = (BTreeMap::<String, Duration>::new(), None);
+        let mut by_type = BTreeMap::<String, Duration>::new();
+        let mut of_whole_list = None;
         for entry in latest.managed_fields.iter().flatten().filter(|_| !time.is_zero()) {
             let fields = entry
                 .fields_v1

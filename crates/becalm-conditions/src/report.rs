@@ -38,7 +38,8 @@ impl Report {
             let reason = text::cut(reason, MAX_REASON);
             return Err(Error::InvalidReason { type_: type_.into(), reason });
         }
-        let (type_, reason) = (type_.into(), reason.into());
+        let type_ = type_.into();
+        let reason = reason.into();
         Ok(Self { type_, status: status.into(), reason, message: String::new() })
     }
 

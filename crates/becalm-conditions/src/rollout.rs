@@ -38,7 +38,8 @@ impl Pods {
     /// Of a Deployment, StatefulSet, ReplicaSet or ReplicationController. It is `None` if the wanted
     /// number cannot be read.
     pub(crate) fn of_replicas(object: &Value) -> Option<Self> {
-        let (spec, status) = (&object["spec"], &object["status"]);
+        let spec = &object["spec"];
+        let status = &object["status"];
         let wanted = if spec["replicas"].is_null() { 1 } else { number(&spec["replicas"])? };
         let is_on_delete = spec["updateStrategy"]["type"] == "OnDelete";
         let partition = count(&spec["updateStrategy"]["rollingUpdate"]["partition"]);

@@ -83,7 +83,8 @@ fn progressing(pods: &Pods) -> Reading {
 }
 
 fn source(object: &Value, observed: &Value, mut readings: [Reading; 3]) -> Source {
-    let (observed, generation) = (count(observed), count(&object["metadata"]["generation"]));
+    let observed = count(observed);
+    let generation = count(&object["metadata"]["generation"]);
     if observed < generation {
         let message = format!("generation {generation} has not been seen yet");
         readings = [
@@ -155,8 +156,8 @@ impl From<&DaemonSet> for Source {
 impl From<&Job> for Source {
     fn from(job: &Job) -> Self {
         let object = &json_of(job);
-        let (failure, is_complete) =
-            (rollout::failure_of_job(object), rollout::holding(object, "Complete").is_some());
+        let failure = rollout::failure_of_job(object);
+        let is_complete = rollout::holding(object, "Complete").is_some();
         let phase = match () {
             () if is_complete => "Complete",
             () if failure.is_some() => "Failed",

@@ -39,7 +39,8 @@ fn main() -> ExitCode {
 
 fn run() -> Result<(), Failure> {
     const USAGE: &str = "usage: verdicts [--kubernetes VERSION [--dual-stack]] CASES [CRDS]";
-    let (mut arguments, mut plain) = (env::args().skip(1).peekable(), Comparer::new());
+    let mut arguments = env::args().skip(1).peekable();
+    let mut plain = Comparer::new();
     if arguments.next_if_eq("--kubernetes").is_some() {
         let mut kubernetes = Kubernetes::from_git_version(&arguments.next().ok_or(USAGE)?)?;
         if arguments.next_if_eq("--dual-stack").is_some() {

@@ -129,7 +129,8 @@ impl<'v> Place<'v> {
     }
 
     fn compare_items(&self, changes: &mut Vec<Change<'v>>) {
-        let (old, new) = (self.old.items(), self.new.items());
+        let old = self.old.items();
+        let new = self.new.items();
         let sorted = |items: &[Value]| {
             let mut texts: Vec<String> = items.iter().map(Value::to_string).collect();
             texts.sort_unstable();
@@ -191,7 +192,8 @@ impl<'v> Place<'v> {
     }
 
     fn change(&self, nature: Option<Nature>) -> Change<'v> {
-        let (before, after) = (self.old.value, self.new.value);
+        let before = self.old.value;
+        let after = self.new.value;
         // Whoever removes a part of an atomic value comes to own the rest.
         let has_rest = self.old.owners.is_inside_atomic && self.new.owners.is_inside_atomic;
         let is_traced = after.is_some() || has_rest;

@@ -117,7 +117,8 @@ fn is_default(shown: &str, path: &str, object: &Value) -> bool {
     let (Ok(value), Ok(field)) = (serde_json::from_str(shown), FieldPath::parse(path)) else {
         return false;
     };
-    let (mut with, mut without) = (object.clone(), object.clone());
+    let mut with = object.clone();
+    let mut without = object.clone();
     // becalm-eq passes over the status, and takes some of the metadata from the live object.
     path.starts_with("spec.")
         && field.set(&mut with, Some(value))

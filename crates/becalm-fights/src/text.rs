@@ -29,7 +29,8 @@ pub(crate) fn shortened(text: &str, most_letters: usize) -> String {
 
 /// A value as JSON. Of a long one it gives the part where it differs from the one before.
 pub(crate) fn excerpt(value: &Value, before: Option<&Value>) -> String {
-    let (text, before) = (value.to_string(), before.map(Value::to_string).unwrap_or_default());
+    let text = value.to_string();
+    let before = before.map(Value::to_string).unwrap_or_default();
     let same = text.chars().zip(before.chars()).take_while(|(new, old)| new == old).count();
     match text.char_indices().nth(same.saturating_sub(CONTEXT)) {
         Some((start, _)) if same > LONGEST_VALUE - CONTEXT => {

@@ -67,7 +67,8 @@ impl Notice {
         parent: ObjectReference,
     ) -> Result<(), String> {
         let api = Api::namespaced(client.clone(), parent.namespace.as_deref().unwrap_or("default"));
-        let (event, params) = (self.event(manager, parent), Default::default());
+        let event = self.event(manager, parent);
+        let params = Default::default();
         let answer = tokio::time::timeout(PATIENCE, api.create(&params, &event)).await;
         answer.map_err(|it| it.to_string())?.map(drop).map_err(|it| it.to_string())
     }

@@ -31,7 +31,8 @@ impl Finalizers {
     }
 
     pub(crate) fn stage(&self, parent: &ObjectMeta) -> Stage<'_> {
-        let (held_by, of_clean_up) = (self.on(parent), self.of_clean_up.as_deref());
+        let held_by = self.on(parent);
+        let of_clean_up = self.of_clean_up.as_deref();
         let cleans_up = of_clean_up.is_some_and(|it| held_by.contains(&it));
         match (parent.deletion_timestamp.is_some(), of_clean_up) {
             (true, _) if held_by.is_empty() => Stage::Leave,

@@ -97,7 +97,8 @@ mod tests {
     #[test]
     fn a_copy_from_before_our_write_is_waited_out_and_then_read() {
         let at = |it: &str| ObjectMeta { resource_version: Some(it.into()), ..Default::default() };
-        let (mut memory, now) = (Memory::default(), Instant::now());
+        let mut memory = Memory::default();
+        let now = Instant::now();
         assert_eq!(memory.freshness(&at("9"), now), Freshness::Current);
         memory.note_version(&at("10"), now);
         assert_eq!(memory.freshness(&at("9"), now), Freshness::Behind);
@@ -114,7 +115,8 @@ mod tests {
 
     #[test]
     fn a_notice_is_repeated_only_after_a_while() {
-        let (mut memory, now) = (Memory::default(), Instant::now());
+        let mut memory = Memory::default();
+        let now = Instant::now();
         let notices = [("a", now), ("b", now), ("a", now), ("a", now + BETWEEN_REPEATS)];
         assert_eq!(notices.map(|it| memory.is_news(it.0, it.1)), [true, true, false, true]);
     }

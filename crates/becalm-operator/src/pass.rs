@@ -70,7 +70,8 @@ where
         let applier =
             applier.learn_from_server().stamp().back_off_in_fights(LONGEST_PAUSE_IN_FIGHTS);
         let applier = settings.of_applier.iter().fold(applier, |it, change| change(it));
-        let (retry, has_warned_of_events) = (Retry::new().manager(&settings.manager), false.into());
+        let retry = Retry::new().manager(&settings.manager);
+        let has_warned_of_events = false.into();
         Self { settings, reconcile, clean_up, client, applier, retry, has_warned_of_events }
     }
 
@@ -174,7 +175,8 @@ where
     }
 
     async fn reconcile(&self, is_held: bool) -> Result<Standing, Failure> {
-        let (runner, parent) = (self.runner, self.decoded()?);
+        let runner = self.runner;
+        let parent = self.decoded()?;
         let is_paused =
             std::panic::catch_unwind(AssertUnwindSafe(|| (runner.settings.is_paused)(parent)))
                 .map_err(Failure::of_panic)?;
@@ -194,8 +196,8 @@ where
         let runner = self.runner;
         let mut standing = Standing::default();
         if cleans_up {
-            let (parent, context) =
-                (self.decoded()?, Context::new(self.children(), &runner.client, false));
+            let parent = self.decoded()?;
+            let context = Context::new(self.children(), &runner.client, false);
             let result = catching(async { (runner.clean_up)(parent, &context).await }).await;
             standing = Standing::new(context.into_parts().1, result);
             if !standing.failures.is_empty() {

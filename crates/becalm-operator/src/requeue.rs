@@ -25,7 +25,8 @@ pub(crate) fn delay(
 
 #[test]
 fn the_earliest_time_wins_and_failures_wait_ever_longer() {
-    let (down, wrong) = (Failure::from("down"), Failure::permanent("wrong"));
+    let down = Failure::from("down");
+    let wrong = Failure::permanent("wrong");
     for (failures, before, asked, chance, expected) in [
         (vec![], 9, None, 0.5, None),
         (vec![], 0, Some(7.0), 0.0, Some(7.0)),

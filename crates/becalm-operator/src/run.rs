@@ -107,7 +107,8 @@ impl<K: Parent, C: AsyncFn(&K, &Context<'_>) -> Result<(), Failure>> Operator<K,
     where
         R: AsyncFn(&K, &Context<'_>) -> Result<(), Failure>,
     {
-        let (settings, memories) = (&self.settings, Arc::<Memories>::default());
+        let settings = &self.settings;
+        let memories = Arc::<Memories>::default();
         settings.vitals.set_phase(Phase::Active);
         let namespaces = settings.namespaces.as_deref();
         let controller =

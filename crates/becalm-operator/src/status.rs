@@ -76,7 +76,8 @@ mod tests {
 
     #[test]
     fn a_failed_pass_keeps_the_fields_that_it_did_not_come_to() {
-        let (mut parent, mut standing) = (budget(2, 1), Standing::failed("down"));
+        let mut parent = budget(2, 1);
+        let mut standing = Standing::failed("down");
         standing.wishes.patches.push(json!({"currentHealthy": 3}));
         let pass = Pass::new(parent.meta(), Timestamp::now());
         report(&mut parent, &pass, &standing).unwrap();
@@ -88,7 +89,8 @@ mod tests {
 
     #[test]
     fn an_older_pass_changes_nothing() {
-        let (mut latest, mut standing) = (budget(3, 3), Standing::default());
+        let mut latest = budget(3, 3);
+        let mut standing = Standing::default();
         standing.wishes.patches.push(json!({"currentHealthy": 3}));
         report(&mut latest, &Pass::new(budget(2, 1).meta(), Timestamp::now()), &standing).unwrap();
         assert_eq!(json!(latest), json!(budget(3, 3)));

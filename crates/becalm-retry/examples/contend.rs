@@ -43,7 +43,8 @@ async fn contend() -> Result<()> {
 
     // On a busy machine, the last of many writers waits for longer than the usual deadline.
     let new = || Retry::new().deadline(Duration::from_secs(300));
-    let (shared, started) = (new(), Instant::now());
+    let shared = new();
+    let started = Instant::now();
     let handles = (0..writers).map(|_| if separate { new() } else { shared.clone() });
     let results = join_all(handles.map(|retry| write(retry, &maps, increments))).await;
     let failures: Vec<_> = results.into_iter().filter_map(Result::err).collect();

@@ -37,7 +37,8 @@ pub(crate) fn is_overtaken(
     manager: &str,
     generation: Option<i64>,
 ) -> bool {
-    let (stored, owned) = (&live["status"], owned(live, manager));
+    let stored = &live["status"];
+    let owned = owned(live, manager);
     let owns_whole_list = owned["f:conditions"].as_object().is_some_and(Map::is_empty);
     let is_ours = |it: &&Value| {
         owns_whole_list

@@ -244,7 +244,8 @@ impl Retry {
             return Err(wire.misuse("the Api is not for the object's namespace"));
         }
         let mut attempts = Attempts::new((self.delays)(), &wire.label);
-        let (ticket, queued_at) = (self.turns.join(wire.url()), Instant::now());
+        let ticket = self.turns.join(wire.url());
+        let queued_at = Instant::now();
         let work = async {
             let mut turn = ticket.turn().await;
             // A call that is cut off wastes the server's time, and loses the answer that the next

@@ -249,7 +249,8 @@ where
         let wire = self.wire;
         let to_json = |object: &K| serde_json::to_value(object).map_err(|e| wire.json_error(&e));
         let identity = |object: &K| (object.meta().name.clone(), object.meta().namespace.clone());
-        let (before, was) = (to_json(&object)?, identity(&object));
+        let before = to_json(&object)?;
+        let was = identity(&object);
         let guards = (object.meta().uid.clone(), object.meta().resource_version.clone());
 
         let status = (self.change)(&mut object).map_err(Error::Caller)?;

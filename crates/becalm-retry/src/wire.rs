@@ -168,7 +168,8 @@ impl<'w> Wire<'w> {
         loop {
             let request =
                 http::Request::from_parts(parts.clone(), single_use::body(body.clone()).await?);
-            let (asked_at, was_in_doubt) = (Instant::now(), attempts.may_have_written);
+            let asked_at = Instant::now();
+            let was_in_doubt = attempts.may_have_written;
             attempts.may_have_written = true;
             let response = self.client.send(request).await?;
             let code = response.status().as_u16();
@@ -195,7 +196,8 @@ impl<'w> Wire<'w> {
         response: http::Response<Body>,
         asked_at: Instant,
     ) -> kube::Result<Answer> {
-        let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
+        let code = response.status();
+        let body = response.into_body().collect_bytes().await?;
         if !code.is_success() {
             let mut status = serde_json::from_slice(&body)
                 .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""))

@@ -38,7 +38,8 @@ impl Sources {
         if !folder.is_dir() {
             return Err(unusable("there is no such folder".into()));
         }
-        let (name, path) = (program.name(), folder.join(program.name()));
+        let name = program.name();
+        let path = folder.join(program.name());
         if !matches!(program, Program::Scheduler | Program::ControllerManager) {
             return if path.is_file() { Ok(path) } else { cached(program, asked) };
         }

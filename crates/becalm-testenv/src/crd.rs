@@ -23,7 +23,8 @@ impl TestServer {
     /// If the server refuses it, if the old one stays for 30 seconds, or if the new one is not served
     /// within 30 seconds.
     pub async fn install_crd(&self, crd: &CustomResourceDefinition) -> Result<(), Error> {
-        let (client, name) = (self.client(), crd.name_any());
+        let client = self.client();
+        let name = crd.name_any();
         apply_when_free(&client, crd).await?;
         let deadline = Instant::now() + LIMIT;
         while let Err(reason) = silently(served(&client, crd)).await {
@@ -41,8 +42,10 @@ impl TestServer {
 
 /// The server accepts an apply to a CRD that is being deleted, and deletes it all the same.
 async fn apply_when_free(client: &Client, crd: &CustomResourceDefinition) -> Result<(), Error> {
-    let (crds, name) = (Api::<CustomResourceDefinition>::all(client.clone()), crd.name_any());
-    let (params, deadline) = (PatchParams::apply("becalm-testenv").force(), Instant::now() + LIMIT);
+    let crds = Api::<CustomResourceDefinition>::all(client.clone());
+    let name = crd.name_any();
+    let params = PatchParams::apply("becalm-testenv").force();
+    let deadline = Instant::now() + LIMIT;
     let failed = || Error::request(format!("apply the CRD {name}"));
     loop {
         let mut stored = crds.get_opt(&name).await.map_err(failed())?;

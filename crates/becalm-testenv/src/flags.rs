@@ -5,8 +5,8 @@ use std::path::Path;
 use crate::{Builder, User, user::Endpoint};
 
 pub(crate) fn etcd(folder: &Path, port: u16, peer_port: u16) -> Vec<String> {
-    let (client, peer) =
-        (format!("http://127.0.0.1:{port}"), format!("http://127.0.0.1:{peer_port}"));
+    let client = format!("http://127.0.0.1:{port}");
+    let peer = format!("http://127.0.0.1:{peer_port}");
     vec![
         format!("--data-dir={}/etcd", folder.display()),
         format!("--listen-client-urls={client}"),
@@ -22,7 +22,8 @@ pub(crate) fn etcd(folder: &Path, port: u16, peer_port: u16) -> Vec<String> {
 }
 
 pub(crate) fn api_server(options: &Builder, endpoint: &Endpoint, etcd_port: u16) -> Vec<String> {
-    let (folder, port) = (endpoint.folder.display(), endpoint.port);
+    let folder = endpoint.folder.display();
+    let port = endpoint.port;
     let mut plugins_off = Vec::new();
     if !options.service_accounts {
         // No controller creates the default ServiceAccount that this plugin would demand.

@@ -50,7 +50,8 @@ pub(crate) fn install<R: Read>(
 
     fs::create_dir_all(&target).map_err(Error::io(&target))?;
     for name in Program::ALL.map(Program::name) {
-        let (unpacked, installed) = (staging.path().join("bin").join(name), target.join(name));
+        let unpacked = staging.path().join("bin").join(name);
+        let installed = target.join(name);
         if unpacked.is_file() {
             fs::rename(&unpacked, &installed).map_err(Error::io(&installed))?;
         }
@@ -148,7 +149,8 @@ mod tests {
 
     #[test]
     fn parallel_installs_share_one_download() {
-        let ((bytes, sha256), cache) = (archive(), tempfile::tempdir().unwrap());
+        let (bytes, sha256) = archive();
+        let cache = tempfile::tempdir().unwrap();
         let package = Package { file: FILE, sha256: &sha256 };
         let downloads = AtomicUsize::new(0);
         thread::scope(|scope| {
@@ -168,7 +170,8 @@ mod tests {
 
     #[test]
     fn a_program_that_an_earlier_release_left_out_of_the_cache_is_fetched() {
-        let ((bytes, sha256), cache) = (archive(), tempfile::tempdir().unwrap());
+        let (bytes, sha256) = archive();
+        let cache = tempfile::tempdir().unwrap();
         let package = Package { file: FILE, sha256: &sha256 };
         let folder = package.folder(cache.path());
         fs::create_dir(&folder).unwrap();
@@ -179,7 +182,8 @@ mod tests {
 
     #[test]
     fn a_wrong_checksum_is_refused_and_nothing_is_kept() {
-        let ((bytes, _), cache) = (archive(), tempfile::tempdir().unwrap());
+        let (bytes, _) = archive();
+        let cache = tempfile::tempdir().unwrap();
         let package = Package { file: FILE, sha256: &"0".repeat(64) };
         let error = install(package, Program::Etcd, cache.path(), |_| Ok(&bytes[..])).unwrap_err();
         assert!(matches!(error, Error::Checksum { .. }), "{error}");

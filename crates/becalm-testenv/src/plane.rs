@@ -106,13 +106,15 @@ impl Plane {
         for (launch, user, resource) in clients {
             wait_for(&mut folder, launch.role, || watches(&audit, user, resource)).await?;
         }
-        let (options, folder) = (options.clone(), AssertUnwindSafe(Mutex::new(folder)));
+        let options = options.clone();
+        let folder = AssertUnwindSafe(Mutex::new(folder));
         let minor_version = minor_in(&version).unwrap_or_default();
         Ok(Self { options, endpoint, admin, version, minor_version, folder, collector, api_server })
     }
 
     pub(crate) async fn restart_api_server(&self, more_flags: Vec<String>) -> Result<(), Error> {
-        let (mut folder, mut launch) = (self.folder.lock().await, self.api_server.clone());
+        let mut folder = self.folder.lock().await;
+        let mut launch = self.api_server.clone();
         launch.flags.extend(more_flags);
         folder.spawn(launch)?;
         wait_for(&mut folder, self.api_server.role, || probe::api_server(&self.endpoint))
@@ -140,7 +142,9 @@ async fn launch(options: &Builder, program: Program, flags: Vec<String>) -> Resu
 
 fn free_ports() -> io::Result<[u16; 3]> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-    let (a, b, c) = (bind()?, bind()?, bind()?);
+    let a = bind()?;
+    let b = bind()?;
+    let c = bind()?;
     Ok([a.local_addr()?.port(), b.local_addr()?.port(), c.local_addr()?.port()])
 }
 

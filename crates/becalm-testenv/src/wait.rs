@@ -84,7 +84,8 @@ where
     }
 
     async fn find<T>(self, mut test: impl FnMut(Option<&K>) -> Option<T>) -> Result<T, Error> {
-        let (mut last, mut problem) = (None, Some("the server has not answered".to_owned()));
+        let mut last = None;
+        let mut problem = Some("the server has not answered".to_owned());
         let watch = async {
             let mut versions = pin!(watch_object(self.api.clone(), &self.name).default_backoff());
             loop {
@@ -119,7 +120,8 @@ where
                 if is_secret { "withheld, since it may quote the Secret" } else { &problem };
             state += &format!("\nThe watch's last error: {problem}");
         }
-        let (object, state) = (format!("{url}/{}", self.name), format!("{state}\n{events}"));
+        let object = format!("{url}/{}", self.name);
+        let state = format!("{state}\n{events}");
         Err(Error::Timeout { object, limit: self.limit, state })
     }
 
@@ -132,7 +134,8 @@ where
                 self.api.namespace().unwrap_or_default()
             ),
         };
-        let (api, params) = (Api::<Event>::all(self.admin.clone()), ListParams::default());
+        let api = Api::<Event>::all(self.admin.clone());
+        let params = ListParams::default();
         let Ok(Ok(events)) = timeout(EVENTS_LIMIT, api.list(&params.fields(&selector))).await
         else {
             return "Its Events cannot be listed.".into();

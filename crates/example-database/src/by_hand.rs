@@ -56,7 +56,8 @@ pub async fn reconcile(db: Arc<Database>, operator: Arc<Operator>) -> Result<Act
     let mut again = summary.call_again_in().into_iter().chain(after_error).min();
     let report = |latest: &mut Database| {
         let status = latest.status.get_or_insert_default();
-        let (list, stamp) = (&mut status.conditions, &mut status.observed_generation);
+        let list = &mut status.conditions;
+        let stamp = &mut status.observed_generation;
         if let Some(mut conditions) = pass.conditions(&latest.metadata, list, stamp) {
             conditions.ready_when(&states);
             again = again.into_iter().chain(conditions.recheck_after()).min();

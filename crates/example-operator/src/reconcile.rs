@@ -125,7 +125,8 @@ impl Context {
         let mut requeue = if result.is_ok() { RESYNC } else { AFTER_FAILURE };
         let change = |latest: &mut Registry| {
             let status = latest.status.get_or_insert_default();
-            let (list, stamp) = (&mut status.conditions, &mut status.observed_generation);
+            let list = &mut status.conditions;
+            let stamp = &mut status.observed_generation;
             let Some(mut conditions) = pass.conditions(&latest.metadata, list, stamp) else {
                 return Ok(());
             };
@@ -151,7 +152,8 @@ impl Context {
     }
 
     pub(crate) fn forget(&self, registry: &Registry) {
-        let (namespace, name) = (Some(&*registry.spec.namespace), &registry.name_any());
+        let namespace = Some(&*registry.spec.namespace);
+        let name = &registry.name_any();
         self.applier.forget::<Deployment>(namespace, name);
         self.applier.forget::<CronJob>(namespace, name);
         self.applier.forget::<PriorityClass>(None, name);

@@ -90,7 +90,8 @@ impl<'s> Rig<'s> {
         let account = server.user(ACCOUNT).await?;
         let limited = Cluster::new(account.client());
         eventually("the role is in force", async || Ok(limited.get(&registry).await.ok())).await?;
-        let (log, metrics_address) = (NamedTempFile::new()?, String::new());
+        let log = NamedTempFile::new()?;
+        let metrics_address = String::new();
         let mut rig =
             Self { server, cluster, account, program, log, supervisor: None, metrics_address };
         rig.restart().await?;
@@ -134,8 +135,8 @@ impl<'s> Rig<'s> {
 
     /// The value of a series, if it exists.
     pub async fn metric(&self, series: &str) -> Result<Option<u64>> {
-        let (mut stream, mut page) =
-            (TcpStream::connect(&self.metrics_address).await?, String::new());
+        let mut stream = TcpStream::connect(&self.metrics_address).await?;
+        let mut page = String::new();
         stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await?;
         stream.read_to_string(&mut page).await?;
         ensure!(page.ends_with("# EOF\n"), "/metrics answered {page}");

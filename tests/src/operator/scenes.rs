@@ -66,7 +66,8 @@ pub async fn bad_schedule(rig: &Rig<'_>, schedule: &str) -> Result<String> {
 
 /// Edits the Registry and the Deployment without a pause.
 pub async fn busy_neighbour(rig: &Rig<'_>, edits: usize) -> Result<String> {
-    let (earlier, audit) = (rig.warnings()?.len(), rig.server.audit());
+    let earlier = rig.warnings()?.len();
+    let audit = rig.server.audit();
     let keep_editing = async |kind: &str| {
         for edit in 0..edits {
             let mut patch = json!({"metadata": {"annotations": {format!("edit-{edit}"): "kept"}}});
@@ -84,7 +85,8 @@ pub async fn busy_neighbour(rig: &Rig<'_>, edits: usize) -> Result<String> {
     };
     tokio::try_join!(keep_editing("Registry"), keep_editing("Deployment"))?;
 
-    let (registry, image) = (rig.settled().await?, format!("registry:edit-{}", edits - 1));
+    let registry = rig.settled().await?;
+    let image = format!("registry:edit-{}", edits - 1);
     let deployment =
         rig.until("Deployment", |found| pod(found)["containers"][0]["image"] == *image).await?;
     ensure!(deployment["spec"]["replicas"] == edits - 1, "the last edit of replicas was lost");

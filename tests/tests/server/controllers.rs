@@ -180,7 +180,8 @@ async fn only_the_named_controllers_run_and_their_writes_are_left_aside() {
     let options = TestServer::builder().with_only_controllers(["deployment-controller"]);
     let server =
         options.with_fake_nodes(1).disable_gate("APIResponseCompression").start().await.unwrap();
-    let (lab, audit) = (Lab::on(&server).await, server.audit());
+    let lab = Lab::on(&server).await;
+    let audit = server.audit();
     let web = lab.put(&web(&lab, "app:1")).await;
     lab.until(&web, |web| web["status"]["observedGeneration"] == 1).await;
     server.assert_no_writes(|| async {}).await;
@@ -209,8 +210,8 @@ async fn a_wait_that_times_out_shows_the_object_and_its_events_but_no_secret() {
     event["reason"] = json!("Rotated");
     lab.put(&event).await;
 
-    let (api, limit) =
-        (Api::<Secret>::namespaced(lab.server.client(), &lab.namespace), Duration::from_secs(3));
+    let api = Api::<Secret>::namespaced(lab.server.client(), &lab.namespace);
+    let limit = Duration::from_secs(3);
     let found = lab.server.wait(&api, "login").until(|_| true).await.unwrap();
     assert_eq!(found, typed(secret));
     let (present, absent) = tokio::join!(

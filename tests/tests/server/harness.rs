@@ -204,7 +204,8 @@ async fn a_test_gets_a_namespace_of_its_own() {
     Api::<Namespace>::all(server.client()).delete(&first, &Default::default()).await.unwrap();
     let second = server.namespace().await.unwrap();
 
-    let (map, params) = (typed(json!({"metadata": {"name": "a"}})), Default::default());
+    let map = typed(json!({"metadata": {"name": "a"}}));
+    let params = Default::default();
     Api::<ConfigMap>::namespaced(server.client(), &second).create(&params, &map).await.unwrap();
     assert_ne!(first, second);
 }
@@ -230,8 +231,8 @@ spec:
 #[tokio::test]
 async fn a_named_user_has_only_the_rights_bound_to_it() {
     let server = server().await;
-    let (namespace, user) =
-        (server.namespace().await.unwrap(), server.user("reader").await.unwrap());
+    let namespace = server.namespace().await.unwrap();
+    let user = server.user("reader").await.unwrap();
     let maps = Api::<ConfigMap>::namespaced(user.client(), &namespace);
     let refusal = maps.get("a").await.unwrap_err();
     assert!(matches!(refusal, kube::Error::Api(status) if status.is_forbidden()));
@@ -254,8 +255,8 @@ async fn a_named_user_has_only_the_rights_bound_to_it() {
 #[tokio::test]
 async fn the_audit_log_tells_users_verbs_objects_and_dry_runs_apart() {
     let server = server().await;
-    let (namespace, user) =
-        (server.namespace().await.unwrap(), server.superuser("audited").await.unwrap());
+    let namespace = server.namespace().await.unwrap();
+    let user = server.superuser("audited").await.unwrap();
     let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": namespace}});
     let cluster = Cluster::new(user.client());
     cluster.apply(&map, "before-the-mark").await.unwrap();
@@ -279,8 +280,8 @@ async fn the_audit_log_tells_users_verbs_objects_and_dry_runs_apart() {
 #[tokio::test]
 async fn no_writes_catches_a_loop_that_needs_a_new_second() {
     let server = server().await;
-    let (namespace, user) =
-        (server.namespace().await.unwrap(), server.superuser("stamper").await.unwrap());
+    let namespace = server.namespace().await.unwrap();
+    let user = server.superuser("stamper").await.unwrap();
     let cluster = Cluster::new(user.client());
     let reconcile = || async {
         let second = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs().to_string();

@@ -49,7 +49,8 @@ impl<'s> Lab<'s> {
 
     /// A Deployment, StatefulSet or DaemonSet whose pods have the label `app: NAME`.
     pub(crate) fn workload(&self, kind: &str, name: &str) -> Value {
-        let (mut workload, labels) = (self.object("apps/v1", kind, name), json!({"app": name}));
+        let mut workload = self.object("apps/v1", kind, name);
+        let labels = json!({"app": name});
         let template = json!({"metadata": {"labels": labels}, "spec": self.pod(name)["spec"]});
         workload["spec"] = json!({"selector": {"matchLabels": labels}, "template": template});
         workload
@@ -105,8 +106,8 @@ impl<'s> Lab<'s> {
         let found = self.wait(object).await.until(|found| test(&json!(found))).await;
         let mut found = json!(found.unwrap_or_else(|error| panic!("{error}")));
         // The items of a list have no type of their own.
-        (found["apiVersion"], found["kind"]) =
-            (object["apiVersion"].clone(), object["kind"].clone());
+        found["apiVersion"] = object["apiVersion"].clone();
+        found["kind"] = object["kind"].clone();
         found
     }
 

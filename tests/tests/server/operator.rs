@@ -79,10 +79,12 @@ async fn conflicts_are_absorbed_and_rest_is_silent() {
 async fn killed_in_the_middle_of_a_recreate_it_converges() {
     let server = TestServer::builder().with_webhooks().start().await.unwrap();
     let mut rig = rig(&server).await;
-    let (creating, (killed, has_been_killed)) = (Arc::new(Notify::new()), watch::channel(false));
+    let creating = Arc::new(Notify::new());
+    let (killed, has_been_killed) = watch::channel(false);
     let notify = creating.clone();
     webhook::serve(&rig.cluster, &["priorityclasses"], move |request| {
-        let (notify, mut killed) = (notify.clone(), has_been_killed.clone());
+        let notify = notify.clone();
+        let mut killed = has_been_killed.clone();
         Box::pin(async move {
             if request["operation"] != "CREATE" || request["dryRun"] == true || *killed.borrow() {
                 return Ok(json!([]));

@@ -55,7 +55,8 @@ async fn a_fault_strikes_before_or_after_the_commit_as_asked() {
     }
     assert_eq!(*answers.lock().unwrap(), cases.map(|case| case.1));
 
-    let (delay, began) = (Duration::from_millis(200), Instant::now());
+    let delay = Duration::from_millis(200);
+    let began = Instant::now();
     proxy.intercept_write(0, Fault::delay(delay));
     through.create(&lab.object("v1", "ConfigMap", "late"), "us").await.unwrap();
     assert!(began.elapsed() >= delay);
@@ -84,10 +85,8 @@ async fn a_held_request_goes_on_only_when_the_test_resumes_it() {
 #[tokio::test]
 async fn one_kinds_watches_are_held_back_and_then_delivered_in_order() {
     let (lab, proxy, _) = proxied().await;
-    let (maps, secrets) = (
-        Api::<ConfigMap>::namespaced(proxy.client(), &lab.namespace),
-        Api::<Secret>::namespaced(proxy.client(), &lab.namespace),
-    );
+    let maps = Api::<ConfigMap>::namespaced(proxy.client(), &lab.namespace);
+    let secrets = Api::<Secret>::namespaced(proxy.client(), &lab.namespace);
     let options = kube::api::WatchParams::default().disable_bookmarks();
     let mut maps = maps.watch(&options, "0").await.unwrap().boxed();
     let mut secrets = secrets.watch(&options, "0").await.unwrap().boxed();
@@ -130,7 +129,8 @@ async fn the_proxy_gives_no_more_than_its_users_rights_and_nothing_without_the_t
 #[tokio::test]
 async fn kubectl_writes_and_watches_through_the_proxy_under_its_own_name() {
     let (lab, proxy, _) = proxied().await;
-    let (cache, audit) = (tempfile::tempdir().unwrap(), lab.server.audit());
+    let cache = tempfile::tempdir().unwrap();
+    let audit = lab.server.audit();
     let kubectl = |arguments: &str| {
         let mut command = Command::new(locate(Program::Kubectl).unwrap());
         command.env("KUBECONFIG", proxy.kubeconfig()).env("KUBECACHEDIR", cache.path());
@@ -151,7 +151,8 @@ async fn kubectl_writes_and_watches_through_the_proxy_under_its_own_name() {
 #[tokio::test]
 async fn the_least_role_allows_what_was_sent_and_needs_each_of_its_verbs() {
     let lab = Lab::on(server().await).await;
-    let (web, map) = (lab.workload("Deployment", "web"), lab.object("v1", "ConfigMap", "a"));
+    let web = lab.workload("Deployment", "web");
+    let map = lab.object("v1", "ConfigMap", "a");
     let work = async |cluster: &Cluster| -> anyhow::Result<Value> {
         cluster.apply(&web, "us").await?;
         cluster.create(&map, "us").await?;
@@ -164,7 +165,8 @@ async fn the_least_role_allows_what_was_sent_and_needs_each_of_its_verbs() {
         drop(lab.cluster.delete(&web).await);
         drop(lab.cluster.delete(&map).await);
     };
-    let (first, audit) = (lab.server.superuser(&lab.namespace).await.unwrap(), lab.server.audit());
+    let first = lab.server.superuser(&lab.namespace).await.unwrap();
+    let audit = lab.server.audit();
     work(&Cluster::new(first.client())).await.unwrap();
     let requests = audit.requests().await.unwrap().user(first.name());
     assert_eq!((requests.group("apps").len(), requests.group("").len()), (2, 1));

@@ -34,10 +34,8 @@ async fn record(lab: &Lab<'_>, sample: &Value, history: &History) {
             let (Event::Apply(object) | Event::Delete(object)) = &event else {
                 panic!("the watch began again")
             };
-            let (name, version) = (
-                object.metadata.name.clone().unwrap(),
-                object.metadata.resource_version.as_ref().unwrap(),
-            );
+            let name = object.metadata.name.clone().unwrap();
+            let version = object.metadata.resource_version.as_ref().unwrap();
             let state = if matches!(event, Event::Apply(_)) { json!(object) } else { Value::Null };
             history.lock().unwrap().insert(version.parse().unwrap(), (name, state));
         }
@@ -67,8 +65,8 @@ fn is_truly_done<'p>(workload: &Value, pods: impl Iterator<Item = &'p Value> + C
         return workload["spec"]["completions"]
             == pods.filter(|pod| pod["status"]["phase"] == "Succeeded").count();
     }
-    let (mut living, wanted) =
-        (pods.filter(is_living), workload["spec"]["replicas"].as_u64().unwrap_or(NODES));
+    let mut living = pods.filter(is_living);
+    let wanted = workload["spec"]["replicas"].as_u64().unwrap_or(NODES);
     living.clone().count() as u64 == wanted
         && living
             .all(|pod| condition(pod, "Ready")["status"] == "True" && !is_outdated(workload, pod))
@@ -76,7 +74,8 @@ fn is_truly_done<'p>(workload: &Value, pods: impl Iterator<Item = &'p Value> + C
 
 /// Changes one thing. `previous` is the image that a rollback goes back to.
 fn change(workload: &mut Value, rng: &mut Rng, step: u64, previous: &mut Value, revisions: usize) {
-    let (kind, current) = (workload["kind"].clone(), workload.pointer(IMAGE).unwrap().clone());
+    let kind = workload["kind"].clone();
+    let current = workload.pointer(IMAGE).unwrap().clone();
     let is_bad = current == "bad";
     let mut set_image = |image: Value| *workload.pointer_mut(IMAGE).unwrap() = image;
     match rng.u8(..8) {
@@ -116,8 +115,10 @@ async fn follow(lab: &Lab<'_>, workload: &Value) {
     let can_finish =
         workload.pointer(IMAGE).unwrap() != "bad" && workload["spec"]["paused"] != true;
     let has_ended = async || {
-        let (live, pods) = (lab.get(workload).await, lab.list("pods").await);
-        let (status, living) = (&live["status"], pods.iter().filter(is_living));
+        let live = lab.get(workload).await;
+        let pods = lab.list("pods").await;
+        let status = &live["status"];
+        let living = pods.iter().filter(is_living);
         if status["observedGeneration"] != live["metadata"]["generation"] {
             return Ok(None);
         }
@@ -147,7 +148,9 @@ async fn follow(lab: &Lab<'_>, workload: &Value) {
 }
 
 async fn roll(kind: &str, seed: u64) -> BTreeMap<String, usize> {
-    let (lab, history, mut rng) = (Lab::new().await, History::default(), Rng::with_seed(seed));
+    let lab = Lab::new().await;
+    let history = History::default();
+    let mut rng = Rng::with_seed(seed);
     let is_job = kind == "Job";
     let mut workload = if is_job { lab.job("it", "app:1") } else { lab.workload(kind, "it") };
     let behaviour = if is_job {
@@ -200,16 +203,20 @@ async fn roll(kind: &str, seed: u64) -> BTreeMap<String, usize> {
 }
 
 fn judge(history: &BTreeMap<u64, (String, Value)>, seed: u64) -> BTreeMap<String, usize> {
-    let (mut pods, mut workload, mut tally) = (BTreeMap::new(), &Value::Null, BTreeMap::new());
+    let mut pods = BTreeMap::new();
+    let mut workload = &Value::Null;
+    let mut tally = BTreeMap::new();
     // A status is from a moment ago, so it is right if it was true at some time in its generation.
-    let (mut has_been_done, mut has_failed) = (false, false);
+    let mut has_been_done = false;
+    let mut has_failed = false;
     for (name, object) in history.values().filter(|(name, _)| name != "marker") {
         if name != "it" {
             pods.insert(name, object);
         } else if std::mem::replace(&mut workload, object)["metadata"]["generation"]
             != object["metadata"]["generation"]
         {
-            (has_been_done, has_failed) = (false, false);
+            has_been_done = false;
+            has_failed = false;
         }
         has_been_done |= !workload.is_null() && is_truly_done(workload, pods.values().copied());
         if name == "it" {
@@ -257,7 +264,8 @@ async fn no_version_of_a_workload_is_ready_too_early_or_failed_in_vain() {
 
 #[tokio::test]
 async fn a_rollback_after_the_deadline_is_never_failed() {
-    let (lab, history) = (Lab::new().await, History::default());
+    let lab = Lab::new().await;
+    let history = History::default();
     lab.server
         .kubelet()
         .set(&Pods::in_namespace(&lab.namespace).image("bad"), Behaviour::NeverReady);

@@ -28,8 +28,8 @@ async fn report(
         Pass::new(&acted_on.metadata, Timestamp::now()).keep_messages(Duration::from_secs(600));
     let change = |latest: &mut PodDisruptionBudget| {
         let status = latest.status.get_or_insert_default();
-        let (list, stamp) =
-            (status.conditions.get_or_insert_default(), &mut status.observed_generation);
+        let list = status.conditions.get_or_insert_default();
+        let stamp = &mut status.observed_generation;
         if let Some(mut conditions) = pass.conditions(&latest.metadata, list, stamp) {
             reports
                 .iter()
@@ -42,8 +42,8 @@ async fn report(
 
 #[tokio::test]
 async fn the_status_names_the_generation_that_was_acted_on() {
-    let ((lab, api, first), ready) =
-        (parent().await, [Report::new("Ready", true, "Synced").unwrap()]);
+    let (lab, api, first) = parent().await;
+    let ready = [Report::new("Ready", true, "Synced").unwrap()];
     let second = lab.patch(&first, json!({"spec": {"minAvailable": 1}})).await;
     for (acted_on, is_written, generation) in
         [(&first, true, 1), (&second, true, 2), (&first, false, 2)]

@@ -16,7 +16,8 @@ use crate::{
 pub(crate) async fn measure(report: &mut Report) -> Result<()> {
     let began = Instant::now();
     let server = TestServer::builder().with_controllers().with_fake_kubelet().start().await?;
-    let (api, labels) = (Api::default_namespaced(server.client()), json!({"app": "web"}));
+    let api = Api::default_namespaced(server.client());
+    let labels = json!({"app": "web"});
     let web: Deployment = serde_json::from_value(json!({"metadata": {"name": "web"}, "spec": {
         "replicas": 3, "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "web:1"}]}},

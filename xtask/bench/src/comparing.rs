@@ -28,7 +28,8 @@ fn by(manager: &str) -> PatchParams {
 }
 
 pub(crate) async fn deployment(server: &TestServer, report: &mut Report) -> Result<()> {
-    let (api, desired) = (Api::default_namespaced(server.client()), objects::deployment("shop")?);
+    let api = Api::default_namespaced(server.client());
+    let desired = objects::deployment("shop")?;
     apply(&api, &desired).await?;
     let status = Patch::Merge(objects::rolled_out());
     let live = api.patch_status("shop", &by("kube-controller-manager"), &status).await?;
@@ -58,7 +59,8 @@ pub(crate) async fn deployment(server: &TestServer, report: &mut Report) -> Resu
     ));
     report.add(Row::keyed("learned_vs_to_value", figure, Target::AtMost(0.5), times));
 
-    let (params, patch) = (objects::apply_params().dry_run(), Patch::Apply(&desired));
+    let params = objects::apply_params().dry_run();
+    let patch = Patch::Apply(&desired);
     let dry_run =
         timing::request(DRY_RUNS, async |_| Ok(api.patch("shop", &params, &patch).await?)).await?;
 
@@ -78,7 +80,8 @@ pub(crate) async fn deployment(server: &TestServer, report: &mut Report) -> Resu
 }
 
 pub(crate) async fn other_kinds(server: &TestServer, report: &mut Report) -> Result<()> {
-    let (crd, plain) = (objects::crd()?, Comparer::new());
+    let crd = objects::crd()?;
+    let plain = Comparer::new();
     let live = apply(&Api::all(server.client()), &crd).await?;
     report.add(unchanged("CRD", &plain, &crd, &live)?);
 

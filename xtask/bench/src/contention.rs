@@ -61,11 +61,13 @@ async fn contend(server: &TestServer, handle: &dyn Fn() -> Retry) -> Result<Stri
         Ok(written)
     };
 
-    let (audit, began) = (server.audit(), Instant::now());
+    let audit = server.audit();
+    let began = Instant::now();
     let written: usize = try_join_all((0..WRITERS).map(|_| writer(handle()))).await?.iter().sum();
     let elapsed = time(began.elapsed());
     let per_write = audit.requests().await?.user(user.name()).len() as f64 / written as f64;
     ensure!(count(&api.get("counter").await?)? == written, "an update was lost");
-    let (all, per_write) = (WRITERS * INCREMENTS, number(per_write));
+    let all = WRITERS * INCREMENTS;
+    let per_write = number(per_write);
     Ok(format!("{} of {all} gave up; {per_write} requests per write; {elapsed}", all - written))
 }

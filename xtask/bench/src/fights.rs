@@ -102,7 +102,8 @@ fn becalm() -> Result<Command> {
 
 /// The time of a command, and its peak of resident memory.
 fn cost(command: &mut Command) -> Result<(Duration, f64)> {
-    let (began, mut peak) = (Instant::now(), 0.0);
+    let began = Instant::now();
+    let mut peak = 0.0;
     let started = command.stdout(Stdio::null()).spawn();
     let mut child = started.with_context(|| format!("cannot run {command:?}"))?;
     loop {

@@ -46,8 +46,8 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
         growth("managers", async |size| managers(&client, size).await, report).await?,
     ];
     let most = |figure: fn([f64; 2]) -> f64| worst.into_iter().map(figure).fold(0.0, f64::max);
-    let (plain, relative) =
-        (most(|[compare, _]| compare), most(|[compare, visit]| compare / visit));
+    let plain = most(|[compare, _]| compare);
+    let relative = most(|[compare, visit]| compare / visit);
     report.add(Row::keyed("growth_10x", plain, Target::None, "the worst `compare` below".into()));
     let measured = "the worst below, over only visiting the same input".into();
     report.add(Row::keyed("growth_vs_visiting", relative, Target::AtMost(1.25), measured));
@@ -65,8 +65,8 @@ pub(crate) async fn extremes(server: &TestServer, report: &mut Report) -> Result
         report.add(Row::other(name, measured.into()));
     }
 
-    let (applier, mut times) =
-        (Applier::new(server.client(), MANAGER, Conflicts::Force), Vec::new());
+    let applier = Applier::new(server.client(), MANAGER, Conflicts::Force);
+    let mut times = Vec::new();
     for size in [LARGE / 2, SMALL / 2] {
         drop(applier.apply(&with_env("refused", size, "a")?).await?);
         let mut invalid = with_env("refused", size, "b")?;
@@ -88,14 +88,16 @@ async fn growth<K: Clone + Serialize>(
     report: &mut Report,
 ) -> Result<[f64; 2]> {
     // Both are clones, so that both lie in memory in the same way.
-    let (large, small) = (make(LARGE).await?.clone(), vec![make(SMALL).await?; LARGE / SMALL]);
+    let large = make(LARGE).await?.clone();
+    let small = vec![make(SMALL).await?; LARGE / SMALL];
     let same = |case: &Case<K>| compare(&case.same, &case.live, MANAGER);
     let changed = |case: &Case<K>| compare(&case.changed, &case.live, MANAGER);
     let visit = |case: &Case<K>| serde_json::to_writer(io::sink(), &(&case.same, &case.live));
     ensure!(!same(&large)?.needs_apply() && changed(&large)?.changes().len() == LARGE);
 
     let mut row = |state: &str, [alone, in_turn]: [[Duration; 2]; 2]| {
-        let ((figure, times), (in_turn, _)) = (ratio(alone), ratio(in_turn));
+        let (figure, times) = ratio(alone);
+        let (in_turn, _) = ratio(in_turn);
         let measured =
             format!("{} ({times}); at equal memory, {}", number(figure), number(in_turn));
         report.add(Row::other(format!("growth, {what}, {state}"), measured));
@@ -129,7 +131,8 @@ fn with_env(name: &str, size: usize, value: &str) -> Result<Deployment> {
 }
 
 async fn list_items(client: &Client, size: usize) -> Result<Case<Deployment>> {
-    let (api, same) = (Api::default_namespaced(client.clone()), with_env("items", size, "a")?);
+    let api = Api::default_namespaced(client.clone());
+    let same = with_env("items", size, "a")?;
     let live = apply(&api, &same).await?;
     api.delete(&live.name_any(), &Default::default()).await?;
     Ok(Case { live, same, changed: with_env("items", size, "b")? })

@@ -36,7 +36,8 @@ struct Life {
 }
 
 pub(crate) async fn measure(report: &mut Report) -> Result<()> {
-    let (ours, plain) = (life("becalm", FEW).await?, life("plain", FEW).await?);
+    let ours = life("becalm", FEW).await?;
+    let plain = life("plain", FEW).await?;
     let requests: f64 = ours.requests_per_parent.values().sum();
     let kinds = ours.requests_per_parent.iter().filter(|(_, count)| **count >= 0.05);
     let kinds: Vec<_> = kinds.map(|(kind, count)| format!("{} {kind}", number(*count))).collect();
@@ -60,7 +61,8 @@ pub(crate) async fn measure(report: &mut Report) -> Result<()> {
 }
 
 pub(crate) async fn growth(report: &mut Report) -> Result<()> {
-    let (few, many) = (life("becalm", FEW).await?, life("becalm", MANY).await?);
+    let few = life("becalm", FEW).await?;
+    let many = life("becalm", MANY).await?;
     let growth = |cost: fn(&Life) -> f64| cost(&many) / cost(&few) * FEW as f64 / MANY as f64;
     let create = growth(|life| life.create.seconds);
     let restart = growth(|life| life.restart.seconds);
@@ -75,7 +77,8 @@ pub(crate) async fn growth(report: &mut Report) -> Result<()> {
 
 async fn life(operator: &str, parents: usize) -> Result<Life> {
     let server = TestServer::start().await?;
-    let (user, apps) = (server.superuser("operator").await?, install(&server).await?);
+    let user = server.superuser("operator").await?;
+    let apps = install(&server).await?;
     let idle = run(&user, operator, 0).await?;
     let create = async |index: usize| {
         let app = json!({"apiVersion": "bench.example/v1", "kind": "App",

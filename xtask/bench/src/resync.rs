@@ -36,11 +36,14 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
     };
     let pairs: Vec<_> = stream::iter(0..OBJECTS).map(create).buffered(8).try_collect().await?;
 
-    let (user, mut most_requests) = (server.superuser("operator").await?, 0);
-    let (mut resyncs, mut applies) = (Vec::new(), Vec::new());
+    let user = server.superuser("operator").await?;
+    let mut most_requests = 0;
+    let mut resyncs = Vec::new();
+    let mut applies = Vec::new();
     for sample in pairs.chunks(APPLIES_PER_RESTART).take(RESTARTS) {
         let applier = Applier::new(user.client(), MANAGER, Conflicts::Force);
-        let (audit, began) = (server.audit(), Instant::now());
+        let audit = server.audit();
+        let began = Instant::now();
         for (desired, live) in &pairs {
             let applied = applier.apply(desired).cached(live.clone()).await?;
             ensure!(*applied.outcome() == Outcome::Unchanged);
@@ -58,7 +61,8 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
     report.add(Row::keyed("apply_all_vs_resync", figure, Target::AtLeast(100.0), times));
 
     let bytes = weigh(&user, &pairs)?;
-    let (figure, measured) = (bytes / OBJECTS as f64, format!("{:.2} MB in all", bytes / 1e6));
+    let figure = bytes / OBJECTS as f64;
+    let measured = format!("{:.2} MB in all", bytes / 1e6);
     report.add(Row::keyed("applier_bytes_per_object", figure, Target::AtMost(320.0), measured));
     Ok(())
 }

@@ -43,9 +43,11 @@ pub(crate) async fn measure(report: &mut Report) -> Result<()> {
     databases(&server, &user, report).await?;
 
     rewrite_images(&server).await?;
-    let (few, others) = (server.namespace().await?, server.namespace().await?);
+    let few = server.namespace().await?;
+    let others = server.namespace().await?;
     let family = |index: usize| -> Result<(Secret, ConfigMap)> {
-        let (name, namespace) = (format!("n{index}"), if index < FEW { &few } else { &others });
+        let name = format!("n{index}");
+        let namespace = if index < FEW { &few } else { &others };
         let parent = json!({"metadata": {"name": name, "namespace": namespace}});
         let child =
             json!({"metadata": {"name": name, "namespace": namespace}, "data": {"image": "app"}});
@@ -66,7 +68,8 @@ pub(crate) async fn measure(report: &mut Report) -> Result<()> {
     };
     let families: Vec<_> = stream::iter(0..MANY).map(create).buffered(8).try_collect().await?;
 
-    let (applier, audit) = (start(), server.audit());
+    let applier = start();
+    let audit = server.audit();
     for (parent, child, live) in &families {
         ensure!(child.data != live.data, "admission has not rewritten a child");
         let set = applier.children(parent).kind::<ConfigMap>();
@@ -175,10 +178,8 @@ async fn rewrite_images(server: &TestServer) -> Result<()> {
     }
     let probe: ConfigMap =
         from_value(json!({"metadata": {"name": "probe"}, "data": {"image": "app"}}))?;
-    let (api, dry_run) = (
-        Api::default_namespaced(server.client()),
-        PostParams { dry_run: true, ..Default::default() },
-    );
+    let api = Api::default_namespaced(server.client());
+    let dry_run = PostParams { dry_run: true, ..Default::default() };
     for _ in 0..600 {
         if api.create(&dry_run, &probe).await?.data != probe.data {
             return Ok(());

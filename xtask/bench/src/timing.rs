@@ -17,7 +17,8 @@ pub(crate) fn both<A, B>(first: impl Fn() -> A, second: impl Fn() -> B) -> [Dura
 }
 
 fn round<T>(work: impl Fn() -> T) -> Duration {
-    let (began, mut calls) = (Instant::now(), 0);
+    let began = Instant::now();
+    let mut calls = 0;
     while began.elapsed() < ROUND {
         black_box(black_box(&work)());
         calls += 1;

@@ -43,7 +43,8 @@ impl Tables {
                 format!("{header}use super::*;\n\n{}", statics.join("\n")),
             );
         }
-        let (count, kinds) = (self.kinds.len(), self.kinds.concat());
+        let count = self.kinds.len();
+        let kinds = self.kinds.concat();
         index +=
             &format!("\npub(crate) static KINDS: [(&str, &str, &Type); {count}] = [\n{kinds}];\n");
         files.insert("mod.rs".into(), index);
@@ -64,7 +65,8 @@ impl Tables {
                 self.define(COLLECTIONS, &format!("LOOSE_{inner}"), &format!("loose(&{inner})"), "")
             }
             Shape::Map { value, atomic } => {
-                let (value, make) = (self.shape(value), if *atomic { "atomic_map" } else { "map" });
+                let value = self.shape(value);
+                let make = if *atomic { "atomic_map" } else { "map" };
                 self.define(
                     COLLECTIONS,
                     &format!("{}_OF_{value}", make.to_uppercase()),

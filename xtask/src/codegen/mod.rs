@@ -19,7 +19,8 @@ const KUBERNETES: &str = "1.34";
 type Files = BTreeMap<String, String>;
 
 pub(crate) async fn write() -> Result<()> {
-    let (files, folder) = (generate().await?, folder());
+    let files = generate().await?;
+    let folder = folder();
     fs::create_dir_all(&folder)?;
     for stale in committed()?.keys().filter(|name| !files.contains_key(*name)) {
         fs::remove_file(folder.join(stale))?;
@@ -32,7 +33,8 @@ pub(crate) async fn write() -> Result<()> {
 }
 
 pub(crate) async fn check() -> Result<()> {
-    let (fresh, committed) = (generate().await?, committed()?);
+    let fresh = generate().await?;
+    let committed = committed()?;
     let stale =
         fresh.keys().chain(committed.keys()).find(|name| fresh.get(*name) != committed.get(*name));
     ensure!(

@@ -30,7 +30,8 @@ pub(crate) struct Release {
 
 impl Release {
     pub(crate) fn run(&self, root: &Path) -> Result<()> {
-        let (members, last) = (members::published(root)?, last_release(root)?);
+        let members = members::published(root)?;
+        let last = last_release(root)?;
         let present = members.first().map(|member| &member.version);
         let version = self.version.as_ref().or(present).context("no crate is published")?;
         check_ready(root, version, &members, last.as_ref())?;
@@ -70,7 +71,8 @@ impl Release {
         for (file, content) in versioned_files {
             fs::write(file, content)?;
         }
-        let (message, tag) = (format!("Release {version}"), format!("v{version}"));
+        let message = format!("Release {version}");
+        let tag = format!("v{version}");
         git(root, &["commit", "--all", "--allow-empty", "--message", &message])?;
         git(root, &["tag", "--annotate", "--message", &message, &tag])?;
         println!("Committed, and tagged as {tag}. Nothing is pushed.");
@@ -89,7 +91,8 @@ impl Release {
 /// packages of the others.
 fn package(clone: &Path, workspace: &Path, keep: fn(&str) -> bool, to: &Path) -> Result<()> {
     // A fresh one: in a target folder that it has seen, cargo reuses the last try's packages.
-    let (target, members) = (clone.join("target"), members::published(workspace)?);
+    let target = clone.join("target");
+    let members = members::published(workspace)?;
     let mut cargo = shell::cargo(workspace, "package --allow-dirty");
     shell::quietly(cargo.args(members::select(&members)).env("CARGO_TARGET_DIR", &target))?;
     fs::create_dir_all(to)?;

@@ -156,7 +156,8 @@ impl Applier {
 
     /// As [`forget`](Self::forget), for a kind that is known at run time.
     pub fn forget_dynamic(&self, resource: &ApiResource, namespace: Option<&str>, name: &str) {
-        let (resource, namespace) = (resource.clone(), namespace.map(Into::into));
+        let resource = resource.clone();
+        let namespace = namespace.map(Into::into);
         self.engine.forget(&Target { resource, namespace, name: name.into() });
     }
 }

@@ -117,7 +117,8 @@ impl Applier {
 impl<'a, K: Resource + Serialize> Apply<'a, K> {
     fn new(applier: &'a Applier, desired: &K, resource: ApiResource, is_namespaced: bool) -> Self {
         let target = Target::of(desired.meta(), resource, is_namespaced);
-        let (applier, desired) = (Cow::Borrowed(applier), desired::serialise(desired, &target));
+        let applier = Cow::Borrowed(applier);
+        let desired = desired::serialise(desired, &target);
         Self { applier, target, desired, cached: None, options: Options::default(), mode: Always }
     }
 }

@@ -150,7 +150,8 @@ mod tests {
 
     #[test]
     fn format_2_is_fixed() {
-        let ((membership, target), mut child) = (membership("u", "blue"), json!({}));
+        let (membership, target) = membership("u", "blue");
+        let mut child = json!({});
         membership.add_to(&mut child, &target).unwrap();
         assert_eq!(
             child["metadata"],
@@ -169,7 +170,8 @@ mod tests {
                 "managedFields": [{"manager": "us", "operation": "Apply", "fieldsV1": fields}]});
             serde_json::from_value(metadata).unwrap()
         };
-        let (unowned, restored) = (child(json!({})), child(json!({r#"k:{"uid":"u"}"#: {}})));
+        let unowned = child(json!({}));
+        let restored = child(json!({r#"k:{"uid":"u"}"#: {}}));
         for (uid, set, child, is_in_set) in [
             ("u", "blue", &unowned, true),
             ("u", "", &unowned, false),

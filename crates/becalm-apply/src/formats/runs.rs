@@ -96,7 +96,8 @@ impl Runs {
     /// Keeps the entry of a value that is still wanted from being dropped. That counts as no run, so
     /// it makes no other entry older.
     pub(crate) fn renew(&mut self, value: &str) {
-        let (id, last) = (self.id(value), self.last_number());
+        let id = self.id(value);
+        let last = self.last_number();
         if let Some(entry) = self.entries.get_mut(&id).filter(|it| last - it.0 >= LIFETIME / 2) {
             entry.0 = last;
         }

@@ -40,7 +40,8 @@ pub(crate) fn scales_claims_away(target: &Target, live: &Value, replacement: &Va
         let start = set["spec"]["ordinals"]["start"].as_i64().unwrap_or(0);
         (start, start.saturating_add(set["spec"]["replicas"].as_i64().unwrap_or(1)))
     };
-    let (old, new) = (ordinals(live), ordinals(replacement));
+    let old = ordinals(live);
+    let new = ordinals(replacement);
     is_stateful_set(target)
         && has_claim_templates(live)
         && [live, replacement].iter().any(|set| deletes_claims(set, "whenScaled"))

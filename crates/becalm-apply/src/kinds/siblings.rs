@@ -41,7 +41,8 @@ pub(crate) fn orphaned_by_drop(
         );
     } else if super::is_built_in(target) {
         for pod in pod_templates().map(|template| template.field("spec")) {
-            let (name, old_name) = (pod.field("serviceAccountName"), pod.field("serviceAccount"));
+            let name = pod.field("serviceAccountName");
+            let old_name = pod.field("serviceAccount");
             twins.extend([(name.clone(), old_name.clone()), (old_name, name)]);
         }
     }
@@ -127,7 +128,8 @@ pub(crate) fn kept_for_good<'v>(
     desired: &'v Value,
     live: &'v Value,
 ) -> Vec<FieldPath> {
-    let (desired, live) = (&desired["spec"], &live["spec"]);
+    let desired = &desired["spec"];
+    let live = &live["spec"];
     let is_headless = |spec: &Value| spec["clusterIP"] == "None" || spec["clusterIPs"][0] == "None";
     let kept = match (target.group(), target.kind()) {
         ("", "Service") => {

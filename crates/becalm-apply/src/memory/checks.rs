@@ -65,7 +65,8 @@ mod tests {
         for (spread, expected) in
             [(0, [15, 30, 60, 120, 240, 300, 300]), (449, [28, 56, 113, 227, 455, 569, 569])]
         {
-            let (now, mut last) = (Instant::now(), None);
+            let now = Instant::now();
+            let mut last = None;
             let waits = [(); 7]
                 .map(|()| (last.insert(Check::after(last, spread, now)).due - now).as_secs());
             assert_eq!(waits, expected);
@@ -74,7 +75,8 @@ mod tests {
 
     #[test]
     fn ten_thousand_due_checks_are_spread_and_each_keeps_the_time_that_it_was_given() {
-        let (pace, now) = (Pace::default(), Instant::now());
+        let pace = Pace::default();
+        let now = Instant::now();
         let later: Vec<Instant> = (0..10_000).filter_map(|_| pace.postpone(now)).collect();
         assert_eq!(later.len(), 9_980);
         assert!(later.windows(2).all(|pair| pair[1] - pair[0] == BETWEEN_CHECKS));

@@ -202,7 +202,8 @@ impl Family {
 
 #[test]
 fn the_parents_are_bounded_and_the_children_of_the_oldest_are_given_up() {
-    let (families, copy) = (Families::default(), Revision::of(&Default::default()));
+    let families = Families::default();
+    let copy = Revision::of(&Default::default());
     let resource = kube::core::ApiResource::erase::<k8s_openapi::api::core::v1::Secret>(&());
     let child = Target { resource, namespace: None, name: "child".into() };
     let mut evicted = Vec::new();

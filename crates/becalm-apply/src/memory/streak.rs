@@ -44,8 +44,8 @@ impl Streak {
             }
         };
         let quick_gap = self.pause(longest_pause).saturating_add(QUICK);
-        (self.rewrites, self.quick_rewrites) =
-            (next(self.rewrites, LONGEST_GAP), next(self.quick_rewrites, quick_gap));
+        self.rewrites = next(self.rewrites, LONGEST_GAP);
+        self.quick_rewrites = next(self.quick_rewrites, quick_gap);
         self.owner_generation = owner_generation as u32;
         self.last_rewrite = Some(now);
         let warns =
@@ -82,7 +82,8 @@ mod tests {
 
     /// The minutes at which a warning comes.
     fn warnings(cause: &Cause, every: u64, generation: fn(u64) -> i64) -> Vec<u64> {
-        let (start, mut streak) = (Instant::now(), Streak::default());
+        let start = Instant::now();
+        let mut streak = Streak::default();
         let warns = |minute: &u64| {
             streak.extend(
                 cause,
@@ -105,8 +106,9 @@ mod tests {
 
     #[test]
     fn the_pauses_of_a_fight_double_up_to_the_limit_and_end_with_it() {
-        let (mut now, mut streak, longest) =
-            (Instant::now(), Streak::default(), Duration::from_secs(3));
+        let mut now = Instant::now();
+        let mut streak = Streak::default();
+        let longest = Duration::from_secs(3);
         let mut rewrite = |idle: u64| {
             now += Duration::from_secs(idle);
             streak.extend(&Cause::Outside { manager: None }, 1, longest, now);

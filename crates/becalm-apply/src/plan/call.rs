@@ -168,7 +168,8 @@ impl Call {
         if let Some(once) = &mut self.options.once {
             once.ttl = workloads::take_ttl(&self.target, &mut desired);
         }
-        let (target, options) = (&self.target, &self.options);
+        let target = &self.target;
+        let options = &self.options;
         if let Some(owner) = &options.owner {
             owner.add_to(&mut desired, target, options.blocks_owner_deletion)?;
         }
@@ -316,7 +317,8 @@ impl Call {
         };
         let diff = compare(&self.desired)?;
         let without_size = || {
-            let (size, mut desired) = (self.outgrown(live)?, self.desired.clone());
+            let size = self.outgrown(live)?;
+            let mut desired = self.desired.clone();
             size.set(&mut desired, None).then_some(desired)
         };
         let as_stored = diff

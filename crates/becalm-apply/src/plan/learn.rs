@@ -117,8 +117,8 @@ pub(crate) fn report(
     let mut report = Report { observations: mem::take(&mut state.journal.changes), warning: None };
     let mut latest_fight = None;
     for change in report.observations.iter().filter(|change| fight::is_a_rewrite(change)) {
-        let (streak, cause) =
-            (&mut memory.history_mut().streak, change.cause().unwrap_or(&Cause::Ours));
+        let streak = &mut memory.history_mut().streak;
+        let cause = change.cause().unwrap_or(&Cause::Ours);
         if streak.extend(cause, fight::owner_generation(call), call.settings.longest_pause, now) {
             report.warning = Fight::of(change);
         }
@@ -217,7 +217,8 @@ fn remember(
     {
         memory.history_mut().kept.clear();
     }
-    let (version, fields) = (call.version_hash(live), judge::our_fields(call, live));
+    let version = call.version_hash(live);
+    let fields = judge::our_fields(call, live);
     memory.seen = Some(Seen { uid, version, desired, fields, agreement });
     memory.should_exist = true;
     memory.owner = ownership::owner_hash(call);
@@ -259,7 +260,8 @@ impl Learner<'_> {
     }
 
     fn read(&mut self, raw: Option<Value>) -> Result<(), Error> {
-        let (call, old) = (self.call, self.advance(raw)?);
+        let call = self.call;
+        let old = self.advance(raw)?;
         let identity =
             |live: &Live| (live.metadata().uid.clone(), judge::our_fields(call, live.metadata()));
         let Self { state, memory, .. } = self;
@@ -380,7 +382,8 @@ impl Learner<'_> {
     }
 
     fn created(&mut self, raw: Value) -> Result<(), Error> {
-        let (call, journal) = (self.call, &mut self.state.journal);
+        let call = self.call;
+        let journal = &mut self.state.journal;
         let cause = self.memory.take_unconfirmed().map(|sent| sent.cause);
         let uid = raw["metadata"]["uid"].as_str().map(Into::into);
         journal.add(Observation::new(&call.target, Outcome::Created, cause, uid), true);
@@ -405,7 +408,8 @@ impl Learner<'_> {
         let changed_content = self.updated(raw, body["metadata"]["resourceVersion"].is_string())?;
         let Self { call, state, memory } = self;
         if let Some(live) = &state.live {
-            let (origin, known) = (admission::origin(call, live), &mut memory.history_mut().origin);
+            let origin = admission::origin(call, live);
+            let known = &mut memory.history_mut().origin;
             *known = (!pinned.is_empty() || *known == Some(origin)).then_some(origin);
         }
         // A third apply means that something undoes them, and that must not go on for ever.

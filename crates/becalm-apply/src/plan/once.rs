@@ -96,7 +96,8 @@ impl<'c> Run<'c> {
 /// Why to skip the apply, if that can be told without a request.
 pub(super) fn skip_at_once(call: &Call, state: &State, memory: &Memory) -> Option<Skip> {
     let Some(run) = Run::of(call) else { return is_waiting(call).then_some(Skip::Waiting) };
-    let (record, cached) = (run.record_in_copy()?, state.cached.as_deref());
+    let record = run.record_in_copy()?;
+    let cached = state.cached.as_deref();
     // A run that has ended must be recorded even while the next one waits, or is not due at all.
     let may_need_care = cached.map_or(!call.options.has_cache, |it| run.needs_care(it, &record));
     if may_need_care || run.remembered(memory).is_some() || record.needs_renewal(&run.once.digest) {
@@ -141,7 +142,8 @@ pub(crate) fn has_failed(call: &Call, object: &dyn Object) -> bool {
 /// Records a run that has ended, and clears its name for the next. Returns why to skip the apply.
 pub(super) fn prepare(call: &Call, state: &State, memory: &Memory) -> Step<Option<Skip>> {
     let Some(run) = Run::of(call).filter(|_| !state.phase.has_applied()) else { return Ok(None) };
-    let (live, value) = (state.live.as_ref(), run.once.digest.as_str());
+    let live = state.live.as_ref();
+    let value = run.once.digest.as_str();
     let object = live.map(|live| &*live.typed);
     let ended = object.and_then(|it| run.end_of(it));
     // Someone may have deleted a run since it was seen to succeed.

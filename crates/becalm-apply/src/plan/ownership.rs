@@ -81,7 +81,8 @@ fn uncontrolled_relation<'m>(
     set: &InSet,
     live: &'m ObjectMeta,
 ) -> Result<Relation<'m>, Error> {
-    let (options, object) = (&call.options, || call.target.to_string());
+    let options = &call.options;
+    let object = || call.target.to_string();
     let is_former = |name: &String| {
         options.former_owners.iter().any(|it| membership::parent_name(&it.target) == *name)
     };

@@ -77,7 +77,8 @@ impl Bench {
         let mut call = Call::new(target, Goal::Apply, options, settings, parse);
         call.set_desired(desired(value)).unwrap();
         let start = cached.map_or(Start::Unknown, |cached| Start::Cached(parse(&cached).unwrap()));
-        let (call, memory) = (&call, &mut self.memory);
+        let call = &call;
+        let memory = &mut self.memory;
         let state = &mut begin(call, start, memory, &Default::default(), self.now);
         let mut script = script.iter().cloned();
         let result = loop {
@@ -206,7 +207,8 @@ fn stale() -> Value {
 
 #[test]
 fn writes_and_their_causes() {
-    let (old, new) = (|| Object(live("1", 5)), || Object(live("2", 6)));
+    let old = || Object(live("1", 5));
+    let new = || Object(live("2", 6));
     let timeout = || Refusal(status(504, "Timeout", "late"));
     #[rustfmt::skip]
     let cases: [(&str, Script, &str); 9] = [
@@ -231,10 +233,8 @@ fn writes_and_their_causes() {
 fn an_object_is_written_only_if_its_controller_and_our_owner_allow_it() {
     let going = json!({"deletionTimestamp": "2030-01-01T00:00:00Z"});
     let foreground = with(going.clone(), json!({"finalizers": ["foregroundDeletion"]}));
-    let (orphan, terminating) = (
-        || Object(live("1", 5)),
-        "configmaps n/a is being deleted, and so cannot take configmaps n/m",
-    );
+    let orphan = || Object(live("1", 5));
+    let terminating = "configmaps n/a is being deleted, and so cannot take configmaps n/m";
     let fresh =
         |metadata| Object(with(json!({"metadata": {"uid": "a"}}), json!({"metadata": metadata})));
     #[rustfmt::skip]
@@ -263,10 +263,8 @@ fn a_delete_is_sent_only_after_every_guard_has_passed() {
     let changed = |live: Value, rest: &[(&'static str, Reply)]| {
         [&refused(live)[..], &[("try another name", Object(desired("2")))], rest].concat()
     };
-    let (no_claims, taken) = (
-        ("list", Object(json!({"items": []}))),
-        ("try create", Refusal(status(409, "AlreadyExists", ""))),
-    );
+    let no_claims = ("list", Object(json!({"items": []})));
+    let taken = ("try create", Refusal(status(409, "AlreadyExists", "")));
     let deleted = [
         no_claims.clone(),
         no_claims.clone(),
@@ -319,7 +317,8 @@ fn a_leftover_is_taken_only_if_removing_it_helps_and_only_by_force() {
 
 #[test]
 fn an_overruled_object_rests_and_is_checked_by_dry_run_when_that_is_due() {
-    let (mut bench, capped) = (Bench::new(), || Object(live("1", 5)));
+    let mut bench = Bench::new();
+    let capped = || Object(live("1", 5));
     #[rustfmt::skip]
     let calls: [(u64, Script, &str); 5] = [
         (0, vec![("read", capped()), ("apply", capped())], "unchanged, call again"),

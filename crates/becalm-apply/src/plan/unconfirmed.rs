@@ -42,7 +42,8 @@ pub(super) fn note(
     let (write, cause) = match (write, &state.live) {
         (Write::Create(_), _) => (Sent::Create, cause::of_absence(call, memory)),
         (Write::Apply(_) | Write::Replace(_), Some(live)) => {
-            let (before, metadata) = (state.with_first_managers(live), live.metadata().clone());
+            let before = state.with_first_managers(live);
+            let metadata = live.metadata().clone();
             let cause = cause::of_update(call, state, memory, live);
             (Sent::Update { before, metadata, predicted: live.diff.clone() }, cause)
         }
@@ -56,7 +57,8 @@ pub(super) fn note(
             (Sent::Delete { metadata: live.metadata().clone(), fields: fields.clone() }, cause)
         }
         (Write::GrowClaim { claim, patch, before }, _) => {
-            let (claim, size) = (Clone::clone(&**claim), claims::size(patch).clone());
+            let claim = Clone::clone(&**claim);
+            let size = claims::size(patch).clone();
             (Sent::Growth { claim, before: before.clone(), size }, Cause::Ours)
         }
         _ => return None,

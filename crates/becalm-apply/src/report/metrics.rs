@@ -51,7 +51,8 @@ impl Metrics {
     /// Adds the counters to a registry. Call it once; clones share them.
     #[must_use = "the counters move only if this is given to an applier as its observer"]
     pub fn register(registry: &mut Registry) -> Self {
-        let (outcomes, repairs) = (Family::<_, Counter>::default(), Family::default());
+        let outcomes = Family::<_, Counter>::default();
+        let repairs = Family::default();
         OUTCOMES
             .into_iter()
             .for_each(|outcome| drop(outcomes.get_or_create(&[("outcome", outcome)])));
@@ -79,7 +80,8 @@ impl Metrics {
     }
 
     fn count(&self, target: &Target, outcome: &'static str, is_repair: bool) {
-        let (mut counters, mut labels) = (self.counters(), labels(target));
+        let mut counters = self.counters();
+        let mut labels = labels(target);
         counters.outcomes.get_or_create(&[("outcome", outcome)]).inc();
         if counters.groups.len() < counters.most_series || counters.groups.contains_key(&labels) {
             counters.groups.entry(labels.clone()).or_default().insert(target.group().into());
@@ -123,7 +125,8 @@ impl Observer for Metrics {
     }
 
     fn forgotten(&self, target: &Target) {
-        let (mut counters, labels) = (self.counters(), labels(target));
+        let mut counters = self.counters();
+        let labels = labels(target);
         if counters
             .groups
             .get_mut(&labels)

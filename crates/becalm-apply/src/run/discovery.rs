@@ -199,7 +199,9 @@ impl<T: Clone + Send + Sync + 'static> Source<T> {
         if !has_started {
             return;
         }
-        let (source, has_warned, fetch) = (self.0.clone(), has_warned.clone(), fetch());
+        let source = self.0.clone();
+        let has_warned = has_warned.clone();
+        let fetch = fetch();
         tokio::spawn(async move {
             let result = fetch.await;
             if let Err(problem) = &result

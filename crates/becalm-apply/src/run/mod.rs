@@ -146,7 +146,8 @@ impl Engine {
         let state = plan::begin(call, start, memory, &self.memories.pace, Instant::now());
         let mut running = Running { engine: self, call, memory, state };
         let done = running.until_done().await;
-        let (Running { memory, state, .. }, now) = (&mut running, Instant::now());
+        let Running { memory, state, .. } = &mut running;
+        let now = Instant::now();
         let mut result = done.map(|done| plan::finish(call, state, memory, done, now));
         let report = plan::report(call, state, memory, result.as_mut().ok(), now);
         self.listeners.announce(call, &report);
@@ -193,7 +194,8 @@ impl Drop for Running<'_> {
         let report = plan::report(self.call, &mut self.state, self.memory, None, Instant::now());
         self.engine.listeners.announce(self.call, &report);
         if let Some(Ok(runtime)) = (!report.observations.is_empty()).then(Handle::try_current) {
-            let (engine, call) = (self.engine.clone(), self.call.clone());
+            let engine = self.engine.clone();
+            let call = self.call.clone();
             runtime.spawn(
                 async move { engine.listeners.publish(&engine.client, &call, &report).await },
             );

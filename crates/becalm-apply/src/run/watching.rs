@@ -109,7 +109,8 @@ impl Task {
         loop {
             let began = Instant::now();
             let (Ok(end) | Err(end)) = self.list_and_watch().await;
-            let (watch, has_lasted) = (self.feed.watch(), began.elapsed() >= LONG_ENOUGH);
+            let watch = self.feed.watch();
+            let has_lasted = began.elapsed() >= LONG_ENOUGH;
             self.version.take_if(|_| end.needs_a_list());
             failures =
                 if has_lasted && watch.health() == Health::Running { 0 } else { failures + 1 };

@@ -48,7 +48,8 @@ pub(super) async fn send(
         ) => other,
         _ => target,
     };
-    let (url, name) = (core::Request::new(about.collection()), about.name());
+    let url = core::Request::new(about.collection());
+    let name = about.name();
     let built = match request {
         Request::Read { .. } => url.get(name, &GetParams::default()),
         Request::Ask(question) => ask(settings, &url, name, question),
@@ -146,7 +147,8 @@ pub(super) async fn read(
 }
 
 async fn body_of(response: http::Response<Body>) -> kube::Result<Vec<u8>> {
-    let (code, body) = (response.status(), response.into_body().collect_bytes().await?);
+    let code = response.status();
+    let body = response.into_body().collect_bytes().await?;
     if code.is_success() {
         return Ok(body.into());
     }

@@ -191,7 +191,8 @@ impl Registry {
         }
         let place =
             all.iter().find_map(|it| it.place_for(target)).unwrap_or_else(|| target.place());
-        let (watches, reads) = (all.first_mut()?, Arc::new(Reads::new(place)));
+        let watches = all.first_mut()?;
+        let reads = Arc::new(Reads::new(place));
         reads.watch.awaits_kind.store(true, std::sync::atomic::Ordering::Relaxed);
         watches.reads.push((reads.clone(), watches.parents.clone().start(reads.clone())));
         Some(reads)

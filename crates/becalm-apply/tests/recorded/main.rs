@@ -15,8 +15,8 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded");
 
 #[tokio::test]
 async fn each_case_sends_the_requests_and_gives_the_results_on_record() {
-    let (answers, transcript) =
-        (format!("{FOLDER}/answers.jsonl"), format!("{FOLDER}/transcript.txt"));
+    let answers = format!("{FOLDER}/answers.jsonl");
+    let transcript = format!("{FOLDER}/transcript.txt");
     if env::var_os("BECALM_RECORD").is_some() {
         let server = TestServer::start().await.unwrap();
         let tape = Tape::record(server.client());
@@ -26,7 +26,8 @@ async fn each_case_sends_the_requests_and_gives_the_results_on_record() {
     }
     let tape = Tape::replay(&fs::read_to_string(answers).unwrap());
     cases::play(&tape).await;
-    let (played, recorded) = (tape.transcript(), fs::read_to_string(transcript).unwrap());
+    let played = tape.transcript();
+    let recorded = fs::read_to_string(transcript).unwrap();
     played
         .lines()
         .zip(recorded.lines())

@@ -84,7 +84,8 @@ impl Tape {
         let parse = |text: &str| {
             serde_json::from_str(&text.replace(name, OTHER_NAME)).unwrap_or(json!(text))
         };
-        let (line, sent) = (describe(&head, &parse(&body)), parse(&body));
+        let line = describe(&head, &parse(&body));
+        let sent = parse(&body);
 
         let exchange = match &self.server {
             Some(server) => {

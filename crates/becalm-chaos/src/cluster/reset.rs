@@ -91,7 +91,8 @@ impl Cluster {
         let leases = self.send("GET", &url, &Value::Null).await;
         let leases = leases.map_err(|error| Error::cluster("list the Leases", error))?;
         for lease in items(&leases["items"]) {
-            let (namespace, name) = (&lease["metadata"]["namespace"], &lease["metadata"]["name"]);
+            let namespace = &lease["metadata"]["namespace"];
+            let name = &lease["metadata"]["name"];
             let url = format!("{LEASES}/namespaces/{}/leases/{}", text(namespace), text(name));
             // The garbage collector may have been quicker.
             drop(self.send("DELETE", &url, &Value::Null).await);

@@ -187,7 +187,8 @@ mod tests {
     fn a_list_is_compared_by_its_items_in_any_order() {
         let one = json!({"env": [{"name": "A", "value": "1"}, {"name": "B"}], "to": [{"x": 1}, {"x": 2}]});
         let other = json!({"env": [{"name": "B"}, {"name": "A", "value": "2"}], "to": [{"x": 2}, {"x": 1}]});
-        let (one, other) = (flatten(&one), flatten(&other));
+        let one = flatten(&one);
+        let other = flatten(&other);
         let differing = one.keys().chain(other.keys()).filter(|it| one.get(it) != other.get(it));
         assert_eq!(differing.map(Path::to_string).collect::<Vec<_>>(), ["env[name=A].value"; 2]);
     }

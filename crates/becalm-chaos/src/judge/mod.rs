@@ -46,7 +46,8 @@ pub(crate) struct Judge<'a> {
 
 impl Sighting {
     pub(crate) fn new(kind: FindingKind, key: &Key, message: impl Into<String>) -> Self {
-        let (key, message) = (key.clone(), message.into());
+        let key = key.clone();
+        let message = message.into();
         Self { kind, key, message, fields: Vec::new(), step: 0, last_writes: Vec::new() }
     }
 }
@@ -67,7 +68,8 @@ impl Judge<'_> {
         }
         for (name, check) in &self.settings.invariants {
             if let Err(problem) = check(state) {
-                let (key, message) = (Key::any(name), self.secrets.withhold(&problem));
+                let key = Key::any(name);
+                let message = self.secrets.withhold(&problem);
                 sightings.push(Sighting::new(FindingKind::Invariant, &key, message));
             }
         }

@@ -185,7 +185,8 @@ impl Judge<'_> {
 
 /// The run has shown already that the changes do not stop, so their times do not matter.
 fn fight<'c>(key: &Key, changes: impl Iterator<Item = &'c Change>) -> Option<Fight> {
-    let (mut detector, mut now) = (Detector::new(), Duration::ZERO);
+    let mut detector = Detector::new();
+    let mut now = Duration::ZERO;
     for change in changes {
         now += Duration::from_secs(1);
         match (&change.before, &change.after) {

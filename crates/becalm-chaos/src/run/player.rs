@@ -64,7 +64,8 @@ impl<'a> Player<'a> {
     async fn all_stages(&mut self) -> Result<Vec<Stage>, Error> {
         self.session.start()?;
         self.session.settle().await?;
-        let (mut stages, mut step) = (Vec::new(), 0);
+        let mut stages = Vec::new();
+        let mut step = 0;
         while step < self.script.scenario.steps.len() {
             let stage = self.stage(step).await?;
             let is_missed =
@@ -102,7 +103,8 @@ impl<'a> Player<'a> {
         match what {
             What::AfterWrite(write, then) => {
                 let fault = if *then == Then::LoseAnswer { Fault::reset() } else { Fault::hold() };
-                let (write, names) = (write.clone(), self.script.names.clone());
+                let write = write.clone();
+                let names = self.script.names.clone();
                 self.session.set_trap(Trap::Write { write, names, fault: fault.after_commit() });
                 self.apply(step).await?;
                 if !self.until_struck(step).await? {

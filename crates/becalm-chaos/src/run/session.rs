@@ -86,7 +86,8 @@ impl<'a> Session<'a> {
     ) -> Result<Self, Error> {
         let proxy = cluster.server.proxy(&cluster.user).await?;
         let traffic = Arc::new(Mutex::new(Traffic::default()));
-        let (for_requests, for_answers) = (traffic.clone(), traffic.clone());
+        let for_requests = traffic.clone();
+        let for_answers = traffic.clone();
         proxy.intercept(move |call| for_requests.lock().on_request(call));
         proxy.on_answer(move |call, code| for_answers.lock().on_answer(call, code));
         Ok(Self {
@@ -270,7 +271,8 @@ impl<'a> Session<'a> {
 
     /// Lets the refusals go on for a while, and returns the states of the second half of it.
     pub(super) async fn watch_refusals(&mut self) -> Result<Vec<State>, Error> {
-        let (start, mut states) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut states = Vec::new();
         for eighths in 4..=8 {
             while start.elapsed() < self.pace.quiet * eighths / 8 {
                 self.tick().await?;
@@ -282,13 +284,15 @@ impl<'a> Session<'a> {
 
     fn progress(&mut self) -> Progress {
         self.silence = Duration::ZERO;
-        let (now, changes_seen) = (Instant::now(), self.cluster.mirror.seen().changes.len());
+        let now = Instant::now();
+        let changes_seen = self.cluster.mirror.seen().changes.len();
         Progress { start: now, last: now, counts: HashMap::new(), changes_seen }
     }
 
     fn signs(&self, progress: &mut Progress) -> Signs {
-        let (seen, traffic, now) =
-            (self.cluster.mirror.seen(), self.traffic.lock(), Instant::now());
+        let seen = self.cluster.mirror.seen();
+        let traffic = self.traffic.lock();
+        let now = Instant::now();
         for change in &seen.changes[progress.changes_seen..] {
             let count = progress.counts.entry(change.key.clone()).or_default();
             *count += 1;
@@ -331,7 +335,8 @@ impl<'a> Session<'a> {
     /// Moves what has happened since the last stage into this one.
     pub(super) fn close(&mut self, stage: &mut Stage) {
         self.learn_secrets();
-        let (mut seen, mut traffic) = (self.cluster.mirror.seen(), self.traffic.lock());
+        let mut seen = self.cluster.mirror.seen();
+        let mut traffic = self.traffic.lock();
         stage.state = seen.state.clone();
         stage.changes = mem::take(&mut seen.changes);
         stage.requests = mem::take(&mut traffic.requests);

@@ -60,7 +60,8 @@ impl<'a> Lanes<'a> {
         take: impl FnMut(usize, Result<Run, Error>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let queue = Mutex::new(VecDeque::from_iter(0..scripts.len()));
-        let (take, done) = (Mutex::new(take), Mutex::new(0));
+        let take = Mutex::new(take);
+        let done = Mutex::new(0);
         let Self { shared, clusters } = self;
         let show = |done: usize| {
             (shared.settings.on_progress)(&format!("{doing}: {done} of {}", scripts.len()))
@@ -114,8 +115,8 @@ impl Shared<'_> {
         let nothing =
             Step { name: "the operator's start".into(), deletes: false, objects: Vec::new() };
         let scenario = Scenario { set_up: Vec::new(), steps: vec![nothing.clone()] };
-        let (names, pace) =
-            (Names::default(), Pace::brisk(self.settings.patience, Default::default()));
+        let names = Names::default();
+        let pace = Pace::brisk(self.settings.patience, Default::default());
         let script = Script::undisturbed(&scenario, &names, pace);
         let run = Player::play(cluster, self.operator, &script, self.secrets).await?;
         let created =

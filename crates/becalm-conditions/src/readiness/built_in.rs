@@ -105,7 +105,8 @@ pub(super) fn judge(group: &str, kind: &str, object: &Value) -> Option<Readiness
 }
 
 fn by_condition(object: &Value, type_: &str) -> Readiness {
-    let (condition, word) = (Condition::of(object, type_), type_.to_lowercase());
+    let condition = Condition::of(object, type_);
+    let word = type_.to_lowercase();
     match condition.is(true) {
         true => ready(type_, format!("it is {word}")),
         false => condition.says(State::Progressing, &format!("it is not {word} yet")),
@@ -162,8 +163,10 @@ fn autoscaler(object: &Value) -> Readiness {
 }
 
 fn budget(object: &Value) -> Readiness {
-    let (status, allowed) = (&object["status"], Condition::of(object, "DisruptionAllowed"));
-    let (healthy, needed) = (count(&status["currentHealthy"]), count(&status["desiredHealthy"]));
+    let status = &object["status"];
+    let allowed = Condition::of(object, "DisruptionAllowed");
+    let healthy = count(&status["currentHealthy"]);
+    let needed = count(&status["desiredHealthy"]);
     let message = format!("{healthy} pods are healthy, and it needs {needed}");
     match number(&status["observedGeneration"]) {
         _ if allowed.reason() == "SyncFailed" => {
@@ -176,8 +179,8 @@ fn budget(object: &Value) -> Readiness {
 }
 
 fn definition(object: &Value) -> Readiness {
-    let (names, schema) =
-        (Condition::of(object, "NamesAccepted"), Condition::of(object, "NonStructuralSchema"));
+    let names = Condition::of(object, "NamesAccepted");
+    let schema = Condition::of(object, "NonStructuralSchema");
     if Condition::of(object, "Terminating").is(true) {
         Readiness::new(State::Terminating, "Terminating", "it is being deleted")
     } else if names.is(false) {

@@ -107,12 +107,14 @@ impl Judge {
         let Ok(object) = serde_json::to_value(object) else {
             return unknown("Unreadable", "it does not serialise to JSON");
         };
-        let (kind, name) = (text_of(&object["kind"]), text_of(&object["metadata"]["name"]));
+        let kind = text_of(&object["kind"]);
+        let name = text_of(&object["metadata"]["name"]);
         self.judge(&object).of(&format!("{kind}/{name}"))
     }
 
     fn judge(&self, object: &Value) -> Readiness {
-        let (api_version, kind) = (text_of(&object["apiVersion"]), text_of(&object["kind"]));
+        let api_version = text_of(&object["apiVersion"]);
+        let kind = text_of(&object["kind"]);
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         if !object["metadata"]["deletionTimestamp"].is_null() {
             return Readiness::new(State::Terminating, "Terminating", "it is being deleted");

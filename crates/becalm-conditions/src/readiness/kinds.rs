@@ -18,7 +18,8 @@ pub(super) struct Hints {
 /// The API version, the kind and the hints of each version. It is `None` for what is no CRD.
 pub(super) fn read(crd: &Value) -> Option<Vec<(String, String, Hints)>> {
     let spec = &crd["spec"];
-    let (group, kind) = (spec["group"].as_str()?, spec["names"]["kind"].as_str()?);
+    let group = spec["group"].as_str()?;
+    let kind = spec["names"]["kind"].as_str()?;
     let version =
         |it: &Value| Some((format!("{group}/{}", it["name"].as_str()?), kind.into(), hints(it)));
     spec["versions"].as_array()?.iter().map(version).collect()

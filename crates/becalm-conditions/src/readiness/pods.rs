@@ -28,8 +28,8 @@ pub(super) fn pod(object: &Value) -> Readiness {
     let mut crashing = containers.filter(|container| is_crashing(object, container));
     let stuck = (waiting.clone().find(|(_, reason)| STUCK.contains(reason)))
         .or_else(|| crashing.next().map(|it| (text_of(&it["name"]), "CrashLoopBackOff")));
-    let (is_ready, is_scheduled) =
-        (Condition::of(object, "Ready"), Condition::of(object, "PodScheduled"));
+    let is_ready = Condition::of(object, "Ready");
+    let is_scheduled = Condition::of(object, "PodScheduled");
     let in_state = |state, (name, reason): (&str, &str)| {
         Readiness::new(state, reason, format!("the container {name} is in {reason}"))
     };

@@ -9,7 +9,8 @@ use super::{
 };
 
 pub(super) fn claim(object: &Value) -> Readiness {
-    let (spec, status) = (&object["spec"], &object["status"]);
+    let spec = &object["spec"];
+    let status = &object["status"];
     match text_of(&status["phase"]) {
         "Bound" => {}
         "Lost" => return failed("Lost", "its volume has gone"),
@@ -33,8 +34,8 @@ pub(super) fn claim(object: &Value) -> Readiness {
     if let Some(condition) = resizing.into_iter().find(|condition| condition.is(true)) {
         return condition.says(State::Progressing, "its volume is being changed");
     }
-    let (asked, given) =
-        (&spec["resources"]["requests"]["storage"], &status["capacity"]["storage"]);
+    let asked = &spec["resources"]["requests"]["storage"];
+    let given = &status["capacity"]["storage"];
     let class = &spec["volumeAttributesClassName"];
     match bytes(asked).zip(bytes(given)) {
         Some((wanted, size)) if size < wanted && may_be_growing(object) => {
@@ -56,7 +57,8 @@ pub(super) fn claim(object: &Value) -> Readiness {
 /// A claim and a volume that name each other bind at any size, so there a smaller volume is a sign only
 /// if a resize is on record.
 fn may_be_growing(claim: &Value) -> bool {
-    let (volume, status) = (text_of(&claim["spec"]["volumeName"]), &claim["status"]);
+    let volume = text_of(&claim["spec"]["volumeName"]);
+    let status = &claim["status"];
     let was_chosen_for_it = volume.is_empty()
         || volume.starts_with("pvc-")
         || claim["metadata"]["annotations"]["pv.kubernetes.io/bound-by-controller"].is_string();

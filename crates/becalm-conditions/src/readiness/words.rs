@@ -177,7 +177,8 @@ pub(super) fn is_a_task(kind: &str) -> bool {
 /// What a condition's type says when it is true, and whether it says it of the whole object.
 pub(super) fn meaning_of_type(type_: &str) -> Option<(Sense, bool)> {
     let words = split(type_.rsplit('/').next()?);
-    let (first, last) = (words.first()?, words.last()?);
+    let first = words.first()?;
+    let last = words.last()?;
     // That something newer could be had says nothing of what is there.
     if last == "available" && has_any(&words, &["new", "update", "updates", "upgrade", "upgrades"])
     {

@@ -39,8 +39,10 @@ fn by_counts(pods: &Pods) -> Readiness {
 
 pub(super) fn deployment(object: &Value) -> Readiness {
     let Some(pods) = replicas(object) else { return unseen(object) };
-    let (by_count, overdue) = (by_counts(&pods), rollout::missed_deadline(object).map(Condition));
-    let (failure, status) = (Condition::of(object, "ReplicaFailure"), &object["status"]);
+    let by_count = by_counts(&pods);
+    let overdue = rollout::missed_deadline(object).map(Condition);
+    let failure = Condition::of(object, "ReplicaFailure");
+    let status = &object["status"];
     if by_count.is_ready() {
         return match count(&status["unavailableReplicas"]) {
             0 => by_count,
@@ -110,7 +112,8 @@ pub(super) fn daemon_set(object: &Value) -> Readiness {
 
 /// A ReplicaSet or a ReplicationController, which never replace a pod for its template.
 pub(super) fn replica_set(object: &Value) -> Readiness {
-    let (pods, failure) = (replicas(object), Condition::of(object, "ReplicaFailure"));
+    let pods = replicas(object);
+    let failure = Condition::of(object, "ReplicaFailure");
     match pods.map(|pods| by_counts(&Pods { due: 0, ..pods })) {
         None => unseen(object),
         Some(_) if failure.is(true) => failure.says(State::Progressing, "pods cannot be made"),

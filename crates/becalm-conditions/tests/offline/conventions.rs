@@ -49,12 +49,14 @@ fn gateway() -> Life {
         let references: Value = sections.iter().map(|it| json!({"name": "edge", "sectionName": it})).collect();
         object("gateway.networking.k8s.io/v1/HTTPRoute", json!({"parentRefs": references}), json!({"parents": entries}))
     };
-    let (good, old) = (|| entry("web", "Accepted=True@2 ResolvedRefs=True@2"), || entry("gone", "Accepted=False/NoMatchingParent@1"));
+    let good = || entry("web", "Accepted=True@2 ResolvedRefs=True@2");
+    let old = || entry("gone", "Accepted=False/NoMatchingParent@1");
     let gateway = |words, listener: &str, of_listener| {
         let status = and(with(words), json!({"listeners": [and(with(of_listener), json!({"name": listener}))]}));
         object("gateway.networking.k8s.io/v1/Gateway", json!({"listeners": [{"name": "web"}]}), status)
     };
-    let (up, fine) = ("Accepted=True@2 Programmed=True@2", "Accepted=True@2 Programmed=True@2 ResolvedRefs=True@2 Conflicted=False@2");
+    let up = "Accepted=True@2 Programmed=True@2";
+    let fine = "Accepted=True@2 Programmed=True@2 ResolvedRefs=True@2 Conflicted=False@2";
     let policy = |words| object("a.example/v1/Policy", json!({}), json!({"ancestors": [and(with(words), json!({"ancestorRef": {"name": "edge"}}))]}));
     vec![
         (route(&["web"], vec![]), Progressing),

@@ -18,7 +18,8 @@ fn ready(message: &str) -> Report {
 
 #[test]
 fn a_pass_stamps_its_own_generation_and_never_overwrites_a_newer_one() {
-    let (mut list, mut stamp) = (Vec::<Condition>::new(), None);
+    let mut list = Vec::<Condition>::new();
+    let mut stamp = None;
     let mut write = |acted_on: i64, latest: ObjectMeta| {
         let pass = Pass::new(&metadata(acted_on), at(0));
         let has_written = pass

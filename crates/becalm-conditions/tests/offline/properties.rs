@@ -38,7 +38,8 @@ fn order_does_not_matter() {
             rng.shuffle(&mut members);
             let (left, right) = members.split_at(rng.usize(..=members.len()));
             let sources = [left, right].map(|part| Source::new(part, Some(2)));
-            let (mut list, mut grouped) = (Vec::<Condition>::new(), Vec::<Condition>::new());
+            let mut list = Vec::<Condition>::new();
+            let mut grouped = Vec::<Condition>::new();
             let folded = rules().map(|rule| {
                 let objects = members.chunks(1).map(|one| (&one[0].type_, Source::new(one, None)));
                 Conditions::new(&mut grouped, None, at(0)).fold_objects(&rule, objects);

@@ -33,7 +33,8 @@ fn pods([existing, updated, available]: [i32; 3]) -> Value {
 }
 
 fn cases() -> Vec<(Value, State)> {
-    let (three, none) = (|| json!({"replicas": 3}), || json!({}));
+    let three = || json!({"replicas": 3});
+    let none = || json!({});
     let web = |spec, status| object("apps/v1/Deployment", spec, status);
     let db = |strategy: Value, status| {
         object("apps/v1/StatefulSet", json!({"replicas": 3, "updateStrategy": strategy}), status)
@@ -57,10 +58,8 @@ fn cases() -> Vec<(Value, State)> {
         )
     };
     let bound = || json!({"phase": "Bound", "capacity": {"storage": "1Gi"}});
-    let (hpa, custom) = (
-        |words| object("autoscaling/v2/HorizontalPodAutoscaler", none(), with(words)),
-        |status| object("a.example/v1/Thing", none(), status),
-    );
+    let hpa = |words| object("autoscaling/v2/HorizontalPodAutoscaler", none(), with(words));
+    let custom = |status| object("a.example/v1/Thing", none(), status);
     let overdue = || {
         and(
             pods([4, 1, 3]),
@@ -284,10 +283,12 @@ fn a_stricter_judge_wants_a_generation_and_waits_for_terminating_pods() {
 
 #[test]
 fn a_crd_tells_whether_a_status_will_come_and_where_to_look() {
-    let (list, text) = (json!({"type": "array"}), json!({"type": "string"}));
+    let list = json!({"type": "array"});
+    let text = json!({"type": "string"});
     let shows = |type_: &str| json!([{"name": "A", "jsonPath": format!(".status.conditions[?(@.type == '{type_}')].status")}]);
     let phase = json!([{"name": "Status", "jsonPath": ".status.sync.outcome"}]);
-    let (none, conditions) = (Value::Null, json!({"properties": {"conditions": list}}));
+    let none = Value::Null;
+    let conditions = json!({"properties": {"conditions": list}});
     for (schema, columns, status, expected) in [
         (&none, &none, Value::Null, Ready),
         (&json!({"properties": {"users": list}}), &none, Value::Null, Ready),
@@ -342,7 +343,8 @@ fn a_pass_is_summed_up_as_kstatus_reads_it() {
     use becalm_conditions::Failure;
 
     let child = |state| Readiness::new(state, "Why", "it is\n\tso").of("Job/a");
-    let (retry, stop) = (|| Failure::transient("no\r\nanswer"), || Failure::permanent("invalid"));
+    let retry = || Failure::transient("no\r\nanswer");
+    let stop = || Failure::permanent("invalid");
     let mut list = Vec::<Condition>::new();
     for (children, failures, expected, message) in [
         (vec![], vec![], "Ready=True", ""),

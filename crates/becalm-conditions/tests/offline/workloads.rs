@@ -27,7 +27,8 @@ fn each_stage_of_a_deployments_rollout_gets_its_answer() {
         json!({"replicas": all, "updatedReplicas": updated, "availableReplicas": available,
                "conditions": [{"type": "Available", "status": "True"}, extra]})
     };
-    let (two, other) = (json!({"replicas": 2}), json!({"type": "Other", "status": "True"}));
+    let two = json!({"replicas": 2});
+    let other = json!({"type": "Other", "status": "True"});
     let overdue =
         json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
     assert_eq!(read(two.clone(), status([2, 2, 2], other.clone())), "TFF");

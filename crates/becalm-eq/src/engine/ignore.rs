@@ -160,7 +160,8 @@ impl<'a> Graft<'a> {
             desired?;
             keep = Keep::All;
         }
-        let (before, stored) = (desired.unwrap_or(Node::Null), live.unwrap_or(Node::Null));
+        let before = desired.unwrap_or(Node::Null);
+        let stored = live.unwrap_or(Node::Null);
         let after = match (segment, sample) {
             (_, Node::List(..)) => self.items(segment, rest, before, stored, ty, keep),
             (Segment::Field(name), _) => {
@@ -223,7 +224,8 @@ impl<'a> Graft<'a> {
             };
             list.items().iter().enumerate().map(identify).collect()
         };
-        let (wanted, stored) = (selected(desired), selected(live));
+        let wanted = selected(desired);
+        let stored = selected(live);
         let partners: BTreeMap<_, _> = stored
             .iter()
             .zip(live.items())

@@ -64,7 +64,9 @@ impl<'a> Merger<'_, 'a> {
     }
 
     fn list(&mut self, live: Node<'a>, desired: Node<'a>, list: &'a List) -> Node<'a> {
-        let (arena, stored, wanted) = (self.arena, live.items(), desired.items());
+        let arena = self.arena;
+        let stored = live.items();
+        let wanted = desired.items();
 
         let mut merge_item =
             |stored: Node<'a>, wanted: Node<'a>| self.merge(stored, wanted, &list.item.ty);

@@ -121,10 +121,12 @@ impl<'a> Pair<'a> {
             let value = [desired.at(path), live.at(path)]
                 .into_iter()
                 .find(|value| !value.text().is_empty());
-            (desired, live) = (desired.with(arena, path, value), live.with(arena, path, value));
+            desired = desired.with(arena, path, value);
+            live = live.with(arena, path, value);
             value.map(Node::text).ok_or(Error::MissingType { path })
         };
-        let (api_version, kind) = (type_field("apiVersion")?, type_field("kind")?);
+        let api_version = type_field("apiVersion")?;
+        let kind = type_field("kind")?;
         if !has_type {
             known = catalog.find(api_version, kind);
         }
@@ -145,8 +147,8 @@ impl<'a> Pair<'a> {
                 Known::new(ty, KnownFrom::ManagedFields, separate)
             });
         if status_is_separate {
-            (desired, live) =
-                (desired.with(arena, "status", None), live.with(arena, "status", None));
+            desired = desired.with(arena, "status", None);
+            live = live.with(arena, "status", None);
         }
         Ok(Self {
             arena,
@@ -176,7 +178,8 @@ fn check_identity(desired: Node<'_>, live: Node<'_>) -> Result<(), Error> {
         });
     }
     let differing = |path: &str| {
-        let (desired, live) = (desired.at(path).text(), live.at(path).text());
+        let desired = desired.at(path).text();
+        let live = live.at(path).text();
         (!desired.is_empty() && !live.is_empty() && desired != live)
             .then(|| (desired.into(), live.into()))
     };

@@ -50,7 +50,8 @@ impl<'a> Pair<'a> {
     pub(crate) fn apply(&self, manager: &str, ignored: &'a [Ignored]) -> Result<Diff, Error> {
         let Self { arena, live, ty, .. } = *self;
         if !self.desired.at("metadata.managedFields").is_zero() {
-            let (side, path) = (Side::Desired, "metadata.managedFields".into());
+            let side = Side::Desired;
+            let path = "metadata.managedFields".into();
             return Err(Error::BadValue { side, path, reason: "an apply may not carry it" });
         }
         let undeclared = self.validate(

@@ -23,7 +23,8 @@ pub(crate) fn prune<'a>(
     owned: &[Versioned<'a>],
 ) -> Node<'a> {
     let paths = |value, ty| with_named_parents(arena, super::claim::claim(arena, value, ty), ty);
-    let (all, last) = (paths(merged, last_ty), with_named_parents(arena, last, last_ty));
+    let all = paths(merged, last_ty);
+    let last = with_named_parents(arena, last, last_ty);
     let mut pruned = remove(arena, merged, last_ty, last);
     for &(set, ty) in owned {
         let wanted = [paths(pruned, ty), with_named_parents(arena, set, ty)];

@@ -98,7 +98,8 @@ impl<'a> Validator<'a> {
         if !fits {
             return Err(self.wrong_type(value, expected, at));
         }
-        let (side, path) = (self.side, || at.to_string());
+        let side = self.side;
+        let path = || at.to_string();
         scalar::stored_form(self.arena, value, scalar).map(drop).map_err(|reason| match scalar {
             Scalar::Quantity | Scalar::MilliQuantity => {
                 Error::BadQuantity { side, path: path(), reason }

@@ -72,7 +72,8 @@ impl FieldPath {
 
     /// The paths that the `fieldsV1` of a managedFields entry holds.
     pub fn all_in_fields_v1(fields: &Value) -> Vec<Self> {
-        let (mut paths, mut waiting) = (Vec::new(), vec![(Self::default(), fields)]);
+        let mut paths = Vec::new();
+        let mut waiting = vec![(Self::default(), fields)];
         while let Some((path, set)) = waiting.pop() {
             let Some(set) = set.as_object() else { continue };
             let inside =

@@ -69,7 +69,8 @@ impl FieldPath {
 
     /// Whether this path is sure to be `ancestor`, or to lie below it.
     pub fn is_within(&self, ancestor: &Self) -> bool {
-        let (ours, theirs) = (self.segments(), ancestor.segments());
+        let ours = self.segments();
+        let theirs = ancestor.segments();
         ours.len() >= theirs.len() && ours.iter().zip(theirs).all(|(a, b)| covers(b, a))
     }
 

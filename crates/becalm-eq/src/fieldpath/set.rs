@@ -95,7 +95,8 @@ impl<'a> Set<'a> {
     }
 
     pub(crate) fn union(arena: &'a Bump, sets: impl Iterator<Item = Self>) -> Self {
-        let (mut member, mut children) = (false, ArenaVec::new_in(arena));
+        let mut member = false;
+        let mut children = ArenaVec::new_in(arena);
         for set in sets {
             member |= set.member;
             children.extend_from_slice_copy(set.children);

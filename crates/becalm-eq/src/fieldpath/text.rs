@@ -91,7 +91,8 @@ pub(crate) fn parse(path: &str) -> Result<Vec<Segment>, Error> {
     if path.len() > MAX_LENGTH {
         return Err(invalid("it is longer than 1024 bytes"));
     }
-    let (mut rest, mut segments) = (path, Vec::new());
+    let mut rest = path;
+    let mut segments = Vec::new();
     while !rest.is_empty() || segments.is_empty() {
         if let Some(inside) = rest.strip_prefix('[') {
             rest = inside;

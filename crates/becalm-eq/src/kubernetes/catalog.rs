@@ -89,7 +89,8 @@ impl Catalog {
                 reason: "its member `openapi` does not name version 3",
             });
         }
-        let (served, with_status) = (operands(document, ""), operands(document, "/status"));
+        let served = operands(document, "");
+        let with_status = operands(document, "/status");
         let mut shapes = Shapes::new(schemas, &META_OBJECT_META);
         let mut found = BTreeMap::<String, BTreeMap<String, Published>>::new();
         for &(name, schema) in schemas.entries() {
@@ -161,7 +162,8 @@ impl From<schema::TooLarge> for Error {
 
 /// The API version and the kind.
 fn kind_of(marker: Node<'_>) -> (String, &str) {
-    let (group, version) = (marker.at("group").text(), marker.at("version").text());
+    let group = marker.at("group").text();
+    let version = marker.at("version").text();
     let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
     (api_version, marker.at("kind").text())
 }

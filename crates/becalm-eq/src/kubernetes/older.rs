@@ -37,7 +37,8 @@ static STATUS_FIELDS: [Field; 1] = [drops_zero("conditions", &CONDITIONS, None)]
 static STATUS: Type = structure(&STATUS_FIELDS);
 
 const fn structure(fields: &'static [Field]) -> Type {
-    let (fields, others) = (Part::Static(fields), Others::Undeclared);
+    let fields = Part::Static(fields);
+    let others = Others::Undeclared;
     Type::Object(Object { go: None, fields, others, atomic: false })
 }
 
@@ -101,13 +102,15 @@ fn as_it_was(ty: &'static Type, open: &mut Vec<Go>) -> Part<Type> {
             .filter(differs)
             .map(|item| Type::List(List { item, merge: list.merge.shared() })),
         Type::Object(object @ Object { go: Some(go), .. }) if !open.contains(go) => {
-            let (go, mut atomic) = (*go, object.atomic);
+            let go = *go;
+            let mut atomic = object.atomic;
             open.push(go);
             let mut fields: Vec<Field> =
                 object.fields.iter().map(|it| it.retyped(as_it_was(&it.ty, open))).collect();
             open.pop();
             (revert(go, &mut fields, &mut atomic) || fields.iter().any(differs)).then(|| {
-                let (fields, others) = (Part::Owned(fields.into()), Others::Undeclared);
+                let fields = Part::Owned(fields.into());
+                let others = Others::Undeclared;
                 Type::Object(Object { go: Some(go), fields, others, atomic })
             })
         }

@@ -164,8 +164,8 @@ impl<'a> Walk<'a> {
         list: &'a List,
         container: &Container<'_, 'a>,
     ) -> Option<()> {
-        let (stored_steps, wanted_steps) =
-            (list.steps(self.arena, stored), list.steps(self.arena, wanted));
+        let stored_steps = list.steps(self.arena, stored);
+        let wanted_steps = list.steps(self.arena, wanted);
         if stored_steps == wanted_steps {
             for (index, step) in stored_steps
                 .iter()
@@ -185,7 +185,8 @@ impl<'a> Walk<'a> {
             Some(steps.iter().zip(0..).collect::<BTreeMap<_, usize>>())
                 .filter(|positions| positions.len() == steps.len())
         };
-        let (in_live, in_result) = (positions(stored_steps)?, positions(wanted_steps)?);
+        let in_live = positions(stored_steps)?;
+        let in_result = positions(wanted_steps)?;
         let mut new_positions = Vec::new();
         for (index, step) in stored_steps.iter().enumerate() {
             if let Some(&partner) = in_result.get(step) {

@@ -259,7 +259,8 @@ impl Key {
 impl Field {
     /// A copy with another type.
     pub(crate) fn retyped(&'static self, ty: Part<Type>) -> Self {
-        let (name, fill) = (Part::Static(&*self.name), self.fill.clone());
+        let name = Part::Static(&*self.name);
+        let fill = self.fill.clone();
         Self { name, ty, fill, unset: self.unset, named: self.named }
     }
 

@@ -170,7 +170,8 @@ impl<'a> Shapes<'a> {
         known: &'static List,
         schema: Resolved<'a>,
     ) -> Result<Option<Type>, TooLarge> {
-        let (item, merge) = (self.amend(&known.item.ty, schema.get("items"))?, self.merge(schema));
+        let item = self.amend(&known.item.ty, schema.get("items"))?;
+        let merge = self.merge(schema);
         let merges_alike = std::mem::discriminant(&merge) == std::mem::discriminant(&known.merge);
         Ok((item.is_some() || !merges_alike).then(|| {
             let merge = if merges_alike { known.merge.shared() } else { merge };
@@ -183,11 +184,13 @@ impl<'a> Shapes<'a> {
         known: &'static Object,
         schema: Resolved<'a>,
     ) -> Result<Option<Type>, TooLarge> {
-        let (properties, atomic) = (schema.get("properties"), schema.is_atomic());
+        let properties = schema.get("properties");
+        let atomic = schema.is_atomic();
         if properties.is_zero() {
             return Ok(None);
         }
-        let (mut fields, mut differs) = (Vec::new(), atomic != known.atomic);
+        let mut fields = Vec::new();
+        let mut differs = atomic != known.atomic;
         for field in known.fields.iter() {
             let amended = properties.member(&field.name).map(|site| self.amend(&field.ty, site));
             let amended = amended.transpose()?.flatten();
@@ -199,7 +202,8 @@ impl<'a> Shapes<'a> {
             fields.push(self.field(Some(name), site)?);
         }
         fields.sort_by(|a, b| a.name.cmp(&b.name));
-        let (fields, others) = (Part::Owned(fields.into()), Others::Undeclared);
+        let fields = Part::Owned(fields.into());
+        let others = Others::Undeclared;
         Ok(differs.then_some(Type::Object(Object { go: known.go, fields, others, atomic })))
     }
 }

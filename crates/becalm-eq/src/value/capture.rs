@@ -124,7 +124,8 @@ impl<'a> Capture<'a> {
         if self.depth > MAX_DEPTH {
             return Err(Failure::new(Problem::TooDeep));
         }
-        let (start, name) = (self.pending.len(), self.key);
+        let start = self.pending.len();
+        let name = self.key;
         Ok(Open { capture: self, start, outer_depth, name, variant })
     }
 }

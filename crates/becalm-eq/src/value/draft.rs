@@ -74,7 +74,8 @@ impl<'a> Draft<'a> {
 
     /// Edits each item of a list.
     pub(crate) fn each(&mut self, path: &'a str, mut edit: impl FnMut(&mut Self)) {
-        let (arena, items) = (self.arena, self.get(path).items());
+        let arena = self.arena;
+        let items = self.get(path).items();
         let edited = arena.alloc_slice_fill_iter(items.iter().map(|&node| {
             let mut item = Self { arena, node };
             edit(&mut item);

@@ -199,7 +199,8 @@ fn random_built_in_objects_cause_no_panic() {
     ];
     for_all(|rng| {
         let object = rng.choice(&objects).unwrap();
-        let (desired, live) = (damaged(rng, object.clone()), damaged(rng, object.clone()));
+        let desired = damaged(rng, object.clone());
+        let live = damaged(rng, object.clone());
         equivalent(&desired, &live).and(compare(&desired, &live, "us"))
     });
 }

@@ -15,7 +15,8 @@ fn each_form_of_path_matches_just_its_fields() {
         pod["metadata"]["labels"] = json!({"x.example/y": tag});
         pod
     };
-    let (desired, live) = (side("1"), side("2"));
+    let desired = side("1");
+    let live = side("2");
     let all = becalm_eq::equivalent(&desired, &live).unwrap();
     assert_eq!(all.changes().len(), 5);
     for path in paths(&all) {
@@ -43,14 +44,16 @@ fn each_form_of_path_matches_just_its_fields() {
 fn an_ignored_field_is_the_same_whoever_owns_it() {
     let desired = config_map(json!({"ours": "1", "theirs": "1"}));
     let live = config_map(json!({"ours": "1", "theirs": "2"}));
-    let (ours, theirs) = (json!({"f:data": {"f:ours": {}}}), json!({"f:data": {"f:theirs": {}}}));
+    let ours = json!({"f:data": {"f:ours": {}}});
+    let theirs = json!({"f:data": {"f:theirs": {}}});
     let both = json!({"f:data": {"f:ours": {}, "f:theirs": {}}});
     for (owners, sent) in [
         (vec![("us", both.clone())], json!("2")),
         (vec![("us", both), ("them", theirs.clone())], Value::Null),
         (vec![("us", ours), ("them", theirs)], Value::Null),
     ] {
-        let (live, comparer) = (stored(live.clone(), &owners), ignoring("data.theirs"));
+        let live = stored(live.clone(), &owners);
+        let comparer = ignoring("data.theirs");
         assert_eq!(comparer.compare(&desired, &live, "us").unwrap().verdict(), Verdict::Same);
         assert_eq!(comparer.to_apply(&desired, Some(&live), "us").unwrap()["data"]["theirs"], sent);
     }

@@ -19,7 +19,8 @@ fn stored(mut object: Value, owners: &[(&str, Value)]) -> Value {
 }
 
 fn object(api_version: &str, kind: &str, mut rest: Value) -> Value {
-    (rest["apiVersion"], rest["kind"]) = (api_version.into(), kind.into());
+    rest["apiVersion"] = api_version.into();
+    rest["kind"] = kind.into();
     rest["metadata"]["name"] = "it".into();
     rest
 }

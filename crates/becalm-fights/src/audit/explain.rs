@@ -50,8 +50,8 @@ pub(super) fn storms(
 
 fn fight(key: &Key, kind: FightKind, storms: &[(&Requester, &Storm)]) -> Fight {
     let requesters = storms.iter().map(|(requester, _)| *requester);
-    let (count, by) =
-        (storms.iter().map(|(_, it)| it.count).sum::<usize>(), list(requesters.clone()));
+    let count = storms.iter().map(|(_, it)| it.count).sum::<usize>();
+    let by = list(requesters.clone());
     let detail = storms.first().map_or("", |(_, storm)| &storm.detail);
     let message = match kind {
         FightKind::NoChange => format!("{count} writes that change nothing ({by})"),

@@ -171,7 +171,8 @@ impl AuditLog {
     }
 
     fn note_failure(&mut self, entry: &Entry<'_>, kind: FightKind, at: Duration) {
-        let (key, status) = (entry.key(), &entry.response_status);
+        let key = entry.key();
+        let status = &entry.response_status;
         let mut detail = format!("{} gets {}", shortened(&entry.verb, 16), status.code);
         // The server, a webhook or a policy may quote what it refuses.
         if key.resource != "secrets" && !status.message.is_empty() {

@@ -53,7 +53,8 @@ pub(super) struct Follower {
 
 impl Follower {
     pub(super) async fn run(mut self) {
-        let (mut version, mut pause) = (None, Duration::from_secs(1));
+        let mut version = None;
+        let mut pause = Duration::from_secs(1);
         loop {
             let began = Instant::now();
             match self.watch(&mut version).await {
@@ -81,7 +82,8 @@ impl Follower {
 
     /// `version` is the one to resume from.
     async fn watch(&mut self, version: &mut Option<String>) -> Result<(), Setback> {
-        let (shared, url) = (self.shared.clone(), &self.url);
+        let shared = self.shared.clone();
+        let url = &self.url;
         let version_of = |it: &Value| it["metadata"]["resourceVersion"].as_str().map(String::from);
         if version.is_none() {
             *version = version_of(&shared.requests.list_metadata(&format!("{url}?limit=1")).await?);
@@ -102,7 +104,8 @@ impl Follower {
             let line = line.map_err(|_| Setback::Broken("the connection has broken".into()))?;
             // An object may be nested too deeply to be read, and that must not stop the others.
             let Ok(event) = serde_json::from_str::<Value>(&line) else { continue };
-            let (object, at) = (&event["object"], shared.began.elapsed());
+            let object = &event["object"];
+            let at = shared.began.elapsed();
             match event["type"].as_str() {
                 Some("ADDED" | "MODIFIED") => {
                     shared.seen().detector.changed(&self.kind, object, at)

@@ -64,7 +64,9 @@ pub(super) async fn discover(
     let roots: Vec<String> = versions.iter().map(|(group, version)| root(group, version)).collect();
     let lists = join_all(roots.iter().map(|root| requests.get::<APIResourceList>(root))).await;
 
-    let (mut kinds, mut failures, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut kinds = Vec::new();
+    let mut failures = Vec::new();
+    let mut names = HashSet::new();
     for (((group, version), root), list) in versions.into_iter().zip(roots).zip(lists) {
         let resources = list.map(|list| list.resources).unwrap_or_else(|setback| {
             failures.push((version.to_owned(), setback));

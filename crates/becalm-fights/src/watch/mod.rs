@@ -120,10 +120,12 @@ impl Watch {
             None => {}
         }
 
-        let (mut tasks, mut starts) = (JoinSet::new(), Vec::new());
+        let mut tasks = JoinSet::new();
+        let mut starts = Vec::new();
         for kind in served.iter().filter(|kind| self.includes(kind)) {
             let (is_starting, has_started) = oneshot::channel();
-            let (url, is_starting) = (kind.url(self.namespace.as_deref()), Some(is_starting));
+            let url = kind.url(self.namespace.as_deref());
+            let is_starting = Some(is_starting);
             tasks.spawn(
                 Follower { shared: shared.clone(), kind: kind.name(), url, is_starting }.run(),
             );

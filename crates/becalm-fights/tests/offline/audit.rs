@@ -40,7 +40,8 @@ fn a_storm_over_many_objects_is_one_line_and_a_secrets_refusal_is_not_quoted() {
 fn ordinary_requests_are_not_reported() {
     let lease = json!({"resource": "leases", "apiGroup": "coordination.k8s.io", "name": "a"});
     let token = json!({"resource": "serviceaccounts", "subresource": "token", "name": "a"});
-    let (map, none) = (named("configmaps", "a"), json!({}));
+    let map = named("configmaps", "a");
+    let none = json!({});
     for (verb, code, target, extra) in [
         ("update", 200, &lease, &none),
         ("update", 409, &lease, &none),

@@ -175,7 +175,9 @@ fn no_object_makes_it_panic() {
             _ => (0..rng.u8(..8)).map(|_| (word(rng), any(rng, depth - 1))).collect(),
         }
     }
-    let (mut rng, mut detector, mut fights) = (fastrand::Rng::with_seed(1), Detector::new(), 0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut detector = Detector::new();
+    let mut fights = 0;
     for n in 0..3000 {
         let mut object = version(n, turn(n), json!({"spec": any(&mut rng, 3)}));
         object["metadata"]["managedFields"][0]["fieldsV1"] = any(&mut rng, 3);

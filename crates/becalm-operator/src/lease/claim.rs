@@ -41,8 +41,10 @@ pub(super) fn claim(spec: &mut LeaseSpec, identity: &str, duration: Duration, no
 
 #[test]
 fn a_lease_is_free_only_when_released_or_seen_unchanged_for_its_duration() {
-    let (start, second) = (Instant::now(), Duration::from_secs(1));
-    let (mut spec, mut observed) = (LeaseSpec::default(), Observed::default());
+    let start = Instant::now();
+    let second = Duration::from_secs(1);
+    let mut spec = LeaseSpec::default();
+    let mut observed = Observed::default();
     assert_eq!(observed.rival("us", start), None);
 
     // The holder's clock is decades behind.

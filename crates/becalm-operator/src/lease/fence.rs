@@ -13,7 +13,8 @@ struct Lapsed;
 pub(super) fn fenced(client: &Client, until: watch::Receiver<Instant>) -> Client {
     let inner = client.clone();
     let send = move |request: http::Request<Body>| {
-        let (inner, until) = (inner.clone(), until.clone());
+        let inner = inner.clone();
+        let until = until.clone();
         async move {
             let is_write = request.method() != http::Method::GET;
             let mut sending = pin!(inner.send(request));

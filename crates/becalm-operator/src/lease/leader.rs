@@ -87,7 +87,8 @@ impl Candidate {
             sleep(self.election.between_tries().mul_f64(1.0 + fastrand::f64() / 5.0)).await;
         };
         tracing::info!("this process holds the lease {lease}");
-        let ((until, watched), (resign, resigned)) = (watch::channel(deadline), oneshot::channel());
+        let (until, watched) = watch::channel(deadline);
+        let (resign, resigned) = oneshot::channel();
         let client = fence::fenced(&self.client, watched);
         Leader { lease, client, resign, renewing: tokio::spawn(self.lead(until, resigned)) }
     }
@@ -135,7 +136,8 @@ impl Candidate {
     }
 
     async fn claim(&mut self) -> Result<(), Setback> {
-        let (name, params) = (&self.election.name, Default::default());
+        let name = &self.election.name;
+        let params = Default::default();
         let stored = match self.written.take() {
             Some(written) => Some(written),
             None => self.api.get_opt(name).await?,
@@ -146,8 +148,8 @@ impl Candidate {
         if let Some(rival) = self.observed.rival(&self.identity, Instant::now()) {
             return Err(Setback::Taken(rival.into()));
         }
-        let (exists, metadata) =
-            (stored.is_some(), ObjectMeta { name: Some(name.clone()), ..Default::default() });
+        let exists = stored.is_some();
+        let metadata = ObjectMeta { name: Some(name.clone()), ..Default::default() };
         let mut lease = stored.unwrap_or(Lease { metadata, spec: None });
         let spec = lease.spec.get_or_insert_default();
         claim::claim(spec, &self.identity, self.election.duration, Timestamp::now());
@@ -166,7 +168,8 @@ impl Candidate {
             if spec.holder_identity.as_ref() != Some(&self.identity) {
                 return Ok(());
             }
-            (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
+            spec.holder_identity = Some(String::new());
+            spec.lease_duration_seconds = Some(1);
             match self
                 .api
                 .replace(&self.election.name, &Default::default(), &lease)

@@ -34,7 +34,8 @@ impl Matching {
         let mut origins: Vec<Option<usize>> =
             new.iter().map(|item| unclaimed.get_mut(item)?.pop_front()).collect();
 
-        let (old_keys, new_keys) = (unique_identities(old), unique_identities(new));
+        let old_keys = unique_identities(old);
+        let new_keys = unique_identities(new);
         for (key, place) in new_keys {
             if let (Some(place), Some(&Some(index))) = (place, old_keys.get(&key)) {
                 origins[place] = Some(index);

@@ -56,7 +56,8 @@ fn an_item_that_cannot_be_followed_is_an_error_only_if_it_hides_something() {
         ),
     ];
     for (stored, after) in cases {
-        let (stored, after) = (json!({"list": stored}), json!({"list": after}));
+        let stored = json!({"list": stored});
+        let after = json!({"list": after});
         assert_eq!(write(&stored, &after), Err("/list/0".into()));
         assert_eq!(write(&view(&stored), &after), Ok(after));
     }
@@ -71,7 +72,8 @@ fn items_without_keys_keep_their_hidden_fields_beside_an_edited_one() {
 
 #[test]
 fn what_the_type_fills_in_is_not_written() {
-    let (before, after) = (json!({"a": 1, "required": ""}), json!({"a": 2, "required": ""}));
+    let before = json!({"a": 1, "required": ""});
+    let after = json!({"a": 2, "required": ""});
     assert_eq!(rebase(&before, &after, &json!({"a": 1})), Ok(json!({"a": 2})));
 }
 
@@ -84,7 +86,8 @@ fn a_type_that_sorts_its_items_is_not_trusted_by_position() {
 
 #[test]
 fn items_that_the_type_rounds_are_stored_as_they_were() {
-    let (stored, before) = (json!([0.1, {"a": 0.1}]), json!([0.1f32, {"a": 0.1f32}]));
+    let stored = json!([0.1, {"a": 0.1}]);
+    let before = json!([0.1f32, {"a": 0.1f32}]);
     let after = json!([0.1f32, {"a": 0.1f32}, 2]);
     assert_eq!(rebase(&before, &after, &stored), Ok(json!([0.1, {"a": 0.1}, 2])));
     let patch = operations(&json!({"a": [0.1f32]}), &json!({"a": [0.1f32, 2]}));

@@ -121,7 +121,8 @@ impl Pods {
     }
 
     fn include(&self, pod: &Value) -> bool {
-        let (metadata, spec) = (&pod["metadata"], &pod["spec"]);
+        let metadata = &pod["metadata"];
+        let spec = &pod["spec"];
         let mut containers = items(&spec["containers"]).chain(items(&spec["initContainers"]));
         self.namespace.iter().all(|namespace| metadata["namespace"] == *namespace)
             && self.name.iter().all(|name| metadata["name"] == *name)

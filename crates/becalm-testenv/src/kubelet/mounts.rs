@@ -69,7 +69,8 @@ mod tests {
         let variable = |from| obstacle_for(json!({"env": [{"valueFrom": from}]}), json!({}));
         let imported = |from| obstacle_for(json!({"envFrom": [from]}), json!({}));
 
-        let (creating, config) = (Some("ContainerCreating"), Some("CreateContainerConfigError"));
+        let creating = Some("ContainerCreating");
+        let config = Some("CreateContainerConfigError");
         assert_eq!(mounted(json!({"secret": {"secretName": "gone"}})), creating);
         assert_eq!(mounted(json!({"secret": {"secretName": "there"}})), None);
         assert_eq!(mounted(json!({"configMap": {"name": "gone", "optional": true}})), None);

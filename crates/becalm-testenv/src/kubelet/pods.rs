@@ -139,7 +139,8 @@ fn status(pod: &Value, state: State, restarts: u64, now: &str) -> Value {
         ("Ready", are_ready && gates_are_open, not_ready),
     ];
     let conditions = conditions.map(|(type_, holds, reason)| {
-        let (status, old) = (if holds { "True" } else { "False" }, condition(pod, type_));
+        let status = if holds { "True" } else { "False" };
+        let old = condition(pod, type_);
         let since = if old["status"] == status { text(&old["lastTransitionTime"]) } else { now };
         json!({"type": type_, "status": status, "lastTransitionTime": since,
             "reason": (!holds).then_some(reason)})

@@ -62,7 +62,9 @@ pub(super) async fn run(client: Client, rules: Kubelet, duties: Duties) {
     let mut kinds: Vec<Kind> = WRITTEN.into_iter().chain(READ).collect();
     kinds.retain(|kind| *kind != Kind::Service || duties.serves_load_balancers);
     let mut events = stream::select_all(kinds.iter().map(|kind| watch(&client, *kind).boxed()));
-    let (mut world, mut listing, mut notes) = (World::default(), BTreeMap::new(), Notes::new());
+    let mut world = World::default();
+    let mut listing = BTreeMap::new();
+    let mut notes = Notes::new();
     loop {
         let mut pause = std::pin::pin!(sleep(BETWEEN_PASSES));
         loop {
@@ -118,9 +120,11 @@ fn absorb(world: &mut World, listing: &mut Objects, kind: Kind, event: Event<Dyn
 }
 
 fn decide(world: &World, rules: &Kubelet, duties: &Duties, notes: &mut Notes) -> Vec<Write> {
-    let (clock, now) = (Instant::now(), json!(Time(Timestamp::now())));
-    let (mut old_notes, mut loads, mut writes) =
-        (std::mem::take(notes), nodes::loads(world), Vec::new());
+    let clock = Instant::now();
+    let now = json!(Time(Timestamp::now()));
+    let mut old_notes = std::mem::take(notes);
+    let mut loads = nodes::loads(world);
+    let mut writes = Vec::new();
     for (kind, object) in
         WRITTEN.into_iter().flat_map(|kind| world.all(kind).map(move |it| (kind, it)))
     {

@@ -28,7 +28,8 @@ pub(super) fn next_for_claim(claim: &Value, world: &World) -> Option<Write> {
     if is_deleted(claim) {
         return None;
     }
-    let (spec, status) = (&claim["spec"], &claim["status"]);
+    let spec = &claim["spec"];
+    let status = &claim["status"];
     let size = &spec["resources"]["requests"]["storage"];
     let provisioned = format!("pvc-{}", text(&claim["metadata"]["uid"]));
     let volume_name = spec["volumeName"].as_str().unwrap_or(&provisioned);
@@ -102,7 +103,8 @@ fn reference(claim: &Value) -> Value {
 }
 
 pub(super) fn next_for_volume(volume: &Value, world: &World) -> Option<Write> {
-    let (holder, phase) = (&volume["spec"]["claimRef"], &volume["status"]["phase"]);
+    let holder = &volume["spec"]["claimRef"];
+    let phase = &volume["status"]["phase"];
     let claim = world.get(Kind::Claim, text(&holder["namespace"]), text(&holder["name"]));
     let wanted = match claim {
         _ if holder["uid"].is_null() => "Available",

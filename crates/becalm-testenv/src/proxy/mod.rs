@@ -77,7 +77,8 @@ impl TestServer {
         let mut config = user.config();
         // A watch may be silent for long.
         config.read_timeout = None;
-        let (authorization, shared_rules) = (format!("Bearer {token}"), rules.clone());
+        let authorization = format!("Bearer {token}");
+        let shared_rules = rules.clone();
         let thread = Background::spawn("proxy", move || {
             let listener = tokio::net::TcpListener::from_std(listener)?;
             let upstream = Client::try_from(config).map_err(io::Error::other)?;

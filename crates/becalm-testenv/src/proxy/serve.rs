@@ -56,7 +56,8 @@ pub(super) async fn run(listener: TcpListener, tls: TlsAcceptor, forwarder: Arc<
             tokio::task::yield_now().await;
             continue;
         };
-        let (tls, forwarder) = (tls.clone(), forwarder.clone());
+        let tls = tls.clone();
+        let forwarder = forwarder.clone();
         tokio::spawn(async move {
             stream.set_nodelay(true)?;
             let stream = TokioIo::new(tls.accept(stream).await?);
@@ -141,9 +142,11 @@ impl Forwarder {
         if call.verb() != "watch" || !head.status.is_success() {
             return Ok(Response::from_parts(head, body.boxed_unsync()));
         }
-        let (rules, call) = (self.rules.clone(), Arc::new(call.clone()));
+        let rules = self.rules.clone();
+        let call = Arc::new(call.clone());
         let events = BodyStream::new(body).then(move |frame| {
-            let (rules, call) = (rules.clone(), call.clone());
+            let rules = rules.clone();
+            let call = call.clone();
             async move {
                 rules.until_released(&call).await;
                 frame

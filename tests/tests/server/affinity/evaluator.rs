@@ -26,7 +26,8 @@ pub(super) fn nodes() -> Vec<Value> {
 }
 
 fn passes(test: &Value, labels: &Value, omit_empty: bool) -> bool {
-    let (value, values) = (&labels[test["key"].as_str().unwrap()], items(&test["values"]));
+    let value = &labels[test["key"].as_str().unwrap()];
+    let values = items(&test["values"]);
     let numbers =
         || Some((value.as_str()?.parse::<i64>().ok()?, values[0].as_str()?.parse().ok()?));
     match test["operator"].as_str().unwrap() {
@@ -41,7 +42,8 @@ fn passes(test: &Value, labels: &Value, omit_empty: bool) -> bool {
 }
 
 fn meets(term: &Value, node: &Value, omit_empty: bool) -> bool {
-    let (expressions, fields) = (items(&term["matchExpressions"]), items(&term["matchFields"]));
+    let expressions = items(&term["matchExpressions"]);
+    let fields = items(&term["matchFields"]);
     expressions.len() + fields.len() > 0
         && expressions.iter().all(|test| passes(test, &node["labels"], omit_empty))
         && fields
@@ -69,7 +71,8 @@ fn selects(selector: &Value, labels: &Value) -> bool {
 
 /// For each pod of each namespace, whether the term counts it. The term's own namespace is `n0`.
 pub(super) fn peers(term: &Value) -> Vec<bool> {
-    let (listed, selector) = (items(&term["namespaces"]), &term["namespaceSelector"]);
+    let listed = items(&term["namespaces"]);
+    let selector = &term["namespaceSelector"];
     let pods: Vec<bool> =
         label_sets().iter().map(|pod| selects(&term["labelSelector"], pod)).collect();
     let looks_in = |namespace: Value| match (listed, selector) {

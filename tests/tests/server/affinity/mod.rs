@@ -42,7 +42,8 @@ fn is_hollow(value: &Value) -> bool {
 
 /// What the pod rules come to: for each kind and key, the sets of required peers, and the weights.
 fn pod_rules(affinities: &[Value]) -> impl PartialEq + use<> {
-    let (mut required, mut weights) = (BTreeSet::new(), BTreeMap::<_, i64>::new());
+    let mut required = BTreeSet::new();
+    let mut weights = BTreeMap::<_, i64>::new();
     for (affinity, kind) in
         affinities.iter().flat_map(|a| [(a, "podAffinity"), (a, "podAntiAffinity")])
     {
@@ -60,9 +61,11 @@ fn pod_rules(affinities: &[Value]) -> impl PartialEq + use<> {
 
 #[test]
 fn tidying_and_combining_keep_the_meaning() {
-    let (nodes, mut results) = (nodes(), 0);
+    let nodes = nodes();
+    let mut results = 0;
     for seed in 0..3000 {
-        let (inputs, omit_empty) = (inputs(&mut Rng::with_seed(seed)), seed % 3 == 0);
+        let inputs = inputs(&mut Rng::with_seed(seed));
+        let omit_empty = seed % 3 == 0;
         let all_admit = |node| inputs.iter().all(|input| admits(input, node, omit_empty));
         let result = match combine(&inputs, omit_empty).affinity() {
             Ok(result) => result,
@@ -99,7 +102,8 @@ fn tidying_and_combining_keep_the_meaning() {
 #[tokio::test]
 async fn the_server_accepts_a_thousand_random_results() {
     let server = server().await;
-    let (cluster, namespace) = (Cluster::new(server.client()), server.namespace().await.unwrap());
+    let cluster = Cluster::new(server.client());
+    let namespace = server.namespace().await.unwrap();
     let pods = (0..5000).filter_map(|seed| {
         let rng = &mut Rng::with_seed(seed);
         let spread = Spread::over("a", label("b").none_of(["x"])).max_skew(rng.i32(1..4));
@@ -132,7 +136,8 @@ async fn the_server_accepts_a_thousand_random_results() {
 #[tokio::test]
 async fn an_empty_list_of_unavailable_nodes_gives_a_valid_deployment() {
     let server = server().await;
-    let (cluster, namespace) = (Cluster::new(server.client()), server.namespace().await.unwrap());
+    let cluster = Cluster::new(server.client());
+    let namespace = server.namespace().await.unwrap();
     let test = json!({"key": "pair", "operator": "NotIn", "values": []});
     let by_hand = json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [test]}]}}}});
     let refusal = cluster.dry_run_create(&deployment(&namespace, by_hand)).await.unwrap_err();
@@ -150,7 +155,8 @@ fn the_combine_example_prints_the_and_or_the_error() {
     let one_of = |key, values| json!({"key": key, "operator": "In", "values": values});
     let run =
         |flags, input: Value| pipe(env!("CARGO_BIN_EXE_run-combine"), flags, &input.to_string());
-    let (a, b) = (one_of("a", json!(["x"])), one_of("b", json!(["y"])));
+    let a = one_of("a", json!(["x"]));
+    let b = one_of("b", json!(["y"]));
     let both = run(&[], json!([requiring(json!([b])), requiring(json!([a]))]));
     assert_eq!(both, Ok(requiring(json!([a, b]))));
 

@@ -21,7 +21,8 @@ fn workload(lab: &Lab<'_>, kind: &str, rules: &Placement, image: &str) -> Value 
     let mut pod: PodSpec = typed(json!({"containers": [{"name": "app", "image": image}]}));
     rules.apply_to(&mut pod).unwrap();
     let mut web = lab.workload(kind, "web");
-    (web["spec"]["replicas"], web["spec"]["template"]["spec"]) = (json!(3), json!(pod));
+    web["spec"]["replicas"] = json!(3);
+    web["spec"]["template"]["spec"] = json!(pod);
     web
 }
 
@@ -42,17 +43,16 @@ fn is_unschedulable(pod: &Value) -> bool {
 
 async fn put_on(lab: &Lab<'_>, node: &str, name: &str, labels: Value) {
     let mut pod = lab.pod(name);
-    (pod["metadata"]["labels"], pod["spec"]["nodeName"]) = (labels, json!(node));
+    pod["metadata"]["labels"] = labels;
+    pod["spec"]["nodeName"] = json!(node);
     lab.put(&pod).await;
 }
 
 #[tokio::test]
 async fn each_recipe_that_has_no_warning_finishes_and_puts_the_pods_where_it_says() {
-    let (new, zone, db) = (
-        Placement::new,
-        |n: u8| label(ZONE).is(format!("zone-{n}")),
-        || Peers::on_node([("app", "db")]),
-    );
+    let new = Placement::new;
+    let zone = |n: u8| label(ZONE).is(format!("zone-{n}"));
+    let db = || Peers::on_node([("app", "db")]);
     let users = new().require_nodes(zone(2)).affinity().unwrap();
     let leading = new()
         .require_nodes(label("example.com/pair").none_of([""; 0]))
@@ -92,7 +92,8 @@ fn image(pod: &Value) -> &Value {
 
 #[tokio::test]
 async fn one_per_node_stalls_a_deployment_and_each_cure_finishes_it() {
-    let (lab, apart) = (lab().await, Placement::new().one_per_node(WEB));
+    let lab = lab().await;
+    let apart = Placement::new().one_per_node(WEB);
     roll_out(&lab, &workload(&lab, "Deployment", &apart, "app:1")).await;
     let mut stalled = workload(&lab, "Deployment", &apart, "app:2");
     lab.put(&stalled).await;
@@ -111,8 +112,8 @@ async fn one_per_node_stalls_a_deployment_and_each_cure_finishes_it() {
         // The server has resolved the label key in a stored pod, whose tidied affinity fits a new one.
         let stored: Affinity = typed(lab.list("pods").await[0]["spec"]["affinity"].take());
         let mut pod = lab.pod("copy");
-        (pod["metadata"]["labels"], pod["spec"]["affinity"]) =
-            (json!({"pod-template-hash": "x"}), json!(tidy(&stored).unwrap()));
+        pod["metadata"]["labels"] = json!({"pod-template-hash": "x"});
+        pod["spec"]["affinity"] = json!(tidy(&stored).unwrap());
         lab.cluster.dry_run_create(&pod).await.unwrap();
     }
 }

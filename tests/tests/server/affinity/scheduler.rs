@@ -40,7 +40,8 @@ async fn place(pods: &Api<Pod>, app: &str, rules: &Placement, within: Value) -> 
 #[tokio::test]
 async fn pods_land_where_the_evaluator_says() {
     let server = TestServer::builder().with_scheduler().start().await.unwrap();
-    let (nodes, api) = (nodes(), Api::<Node>::all(server.client()));
+    let nodes = nodes();
+    let api = Api::<Node>::all(server.client());
     for mut metadata in nodes.clone() {
         metadata["labels"][HOSTNAME] = metadata["name"].clone();
         let node = json!({"metadata": metadata, "status": {"allocatable": {"pods": "500"}}});
@@ -52,7 +53,8 @@ async fn pods_land_where_the_evaluator_says() {
     let knows_all = async || Ok(place(pods, "first", &anywhere, json!({HOSTNAME: "n15"})).await);
     eventually("the scheduler knows the nodes", knows_all).await.unwrap();
 
-    let (mut placed, mut pending) = (0, 0);
+    let mut placed = 0;
+    let mut pending = 0;
     for seed in 0..120 {
         let rng = &mut Rng::with_seed(seed);
         let inputs: Vec<_> =
@@ -83,7 +85,8 @@ async fn pods_land_where_the_evaluator_says() {
 
     // Four nodes have a=x. Each has another value of b, and one has none.
     let web = [("app", "web")];
-    let (apart, mut taken) = (Placement::new().one_per_node(web), Vec::new());
+    let apart = Placement::new().one_per_node(web);
+    let mut taken = Vec::new();
     for _ in 0..5 {
         taken.push(place(pods, "web", &apart, json!({"a": "x"})).await);
     }

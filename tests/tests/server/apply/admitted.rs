@@ -54,8 +54,8 @@ async fn a_pod_that_the_server_has_completed_is_not_recreated_for_that() {
         "scheduling": {"nodeSelector": {"kubernetes.io/os": "linux"}, "tolerations": [{"key": "sandbox", "operator": "Exists"}]}}),
     );
     scene.lab.put(&class).await;
-    let (labels, selector) =
-        (json!({"app": "a", "version": "1"}), json!({"matchLabels": {"app": "a"}}));
+    let labels = json!({"app": "a", "version": "1"});
+    let selector = json!({"matchLabels": {"app": "a"}});
     let term =
         json!({"topologyKey": "zone", "labelSelector": selector, "matchLabelKeys": ["version"]});
     let spread =
@@ -84,7 +84,8 @@ async fn a_pod_that_the_server_has_completed_is_not_recreated_for_that() {
 async fn nor_is_a_job_whose_image_a_policy_rewrote_on_create() {
     let mut scene = Scene::new().await;
     serve_in(&scene.cluster, &scene.namespace, &["jobs"], |request| {
-        let (job, path) = (&request["object"], "/spec/template/spec/containers/0/image");
+        let job = &request["object"];
+        let path = "/spec/template/spec/containers/0/image";
         let image = format!(
             "mirror/{}/{}",
             job["metadata"]["name"].as_str().unwrap(),
@@ -97,7 +98,8 @@ async fn nor_is_a_job_whose_image_a_policy_rewrote_on_create() {
         })
     })
     .await;
-    let (job, other) = (scene.lab.job("task", "task:1"), scene.lab.job("task", "task:2"));
+    let job = scene.lab.job("task", "task:1");
+    let other = scene.lab.job("task", "task:2");
     stays_until_it_really_changes(&mut scene, job, json!({"spec": other["spec"]})).await;
 }
 

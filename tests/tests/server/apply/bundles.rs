@@ -75,7 +75,8 @@ async fn reconcile(parent: Arc<PriorityClass>, applier: Arc<Applier>) -> Result<
 async fn a_bundle_is_installed_repaired_upgraded_and_taken_down_in_reverse() {
     let server =
         TestServer::builder().with_controllers().with_fake_kubelet().start().await.unwrap();
-    let (lab, user) = (Lab::on(&server).await, server.superuser("operator").await.unwrap());
+    let lab = Lab::on(&server).await;
+    let user = server.superuser("operator").await.unwrap();
     let start = || {
         let applier =
             Arc::new(Applier::new(user.client(), US, Conflicts::Force).learn_from_server());
@@ -102,7 +103,8 @@ async fn a_bundle_is_installed_repaired_upgraded_and_taken_down_in_reverse() {
     };
     let until_at_rest = async |applier: &Arc<Applier>| {
         let is_silent = async || {
-            let (parent, audit) = (typed(lab.get(&parent).await), server.audit());
+            let parent = typed(lab.get(&parent).await);
+            let audit = server.audit();
             let action = reconcile(Arc::new(parent), applier.clone()).await.ok();
             let is_silent = audit.requests().await?.user(user.name()).is_empty();
             Ok((is_silent && action == Some(Action::await_change())).then_some(()))

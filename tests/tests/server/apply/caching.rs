@@ -44,7 +44,8 @@ async fn a_cache_without_managed_fields_costs_one_read_per_version() {
 #[tokio::test]
 async fn a_lagging_cache_causes_neither_a_skip_nor_a_second_count() {
     let stage = Stage::new().await;
-    let (one, two) = (stage.map("1"), stage.map("2"));
+    let one = stage.map("1");
+    let two = stage.map("2");
     stage.apply(&one).await.unwrap();
     let old = stage.live(&one).await;
     stage.apply_cached(&two, &old).await;
@@ -61,11 +62,14 @@ async fn a_lagging_cache_causes_neither_a_skip_nor_a_second_count() {
 #[tokio::test]
 async fn a_write_whose_answer_is_lost_is_not_taken_for_someone_elses() {
     let mut stage = Stage::new().await;
-    let (one, two) = (stage.map("1"), stage.map("2"));
-    let (landed, has_landed) = (Arc::new(tokio::sync::Notify::new()), two.clone());
+    let one = stage.map("1");
+    let two = stage.map("2");
+    let landed = Arc::new(tokio::sync::Notify::new());
+    let has_landed = two.clone();
     let notify = landed.clone();
     stage.interfere("PATCH", move |cluster, count| {
-        let (two, notify) = (has_landed.clone(), notify.clone());
+        let two = has_landed.clone();
+        let notify = notify.clone();
         Box::pin(async move {
             if count == 2 {
                 cluster.apply(&two, US).await.unwrap();
@@ -127,7 +131,8 @@ async fn a_writer_that_never_pauses_holds_up_only_an_apply_with_ignored_paths() 
     let map = stage.map("1");
     stage.apply(&map).await.unwrap();
     stage.interfere("PATCH", move |cluster, count| {
-        let (map, patch) = (map.clone(), json!({"data": {"busy": count.to_string()}}));
+        let map = map.clone();
+        let patch = json!({"data": {"busy": count.to_string()}});
         Box::pin(async move { drop(cluster.patch(&map, &patch, "rival").await.unwrap()) })
     });
     let outcome = stage.apply(&stage.map("2")).await.unwrap();

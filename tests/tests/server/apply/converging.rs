@@ -31,10 +31,11 @@ const NUMBERED: [&str; 5] = [
 #[tokio::test]
 async fn an_apply_gets_there_or_says_why_not() {
     let server = TestServer::start().await.unwrap();
-    let (mut stage, mut rng) =
-        (Stage::on(&server).await, Rng::with_seed(setting("BECALM_SEED", 1)));
+    let mut stage = Stage::on(&server).await;
+    let mut rng = Rng::with_seed(setting("BECALM_SEED", 1));
     let (objects, crd) = every_kind::objects(&server).await;
-    let (mut tally, mut faults) = (BTreeMap::<&str, usize>::new(), Vec::new());
+    let mut tally = BTreeMap::<&str, usize>::new();
+    let mut faults = Vec::new();
     for original in objects.iter().filter(|it| !LEFT_OUT.contains(&it["kind"].as_str().unwrap())) {
         let is_custom = original["kind"] == "Orchard";
         let mutator = Mutator::new(&stage.cluster, original, is_custom.then_some(&crd)).await;

@@ -100,11 +100,13 @@ async fn ignored_replicas_are_carried_over_a_recreate_and_a_restart() {
     let mut scene = Scene::new().await;
     let set =
         |scene: &Scene, size| with_policy(scene.lab.stateful_set("db", 2, size), "whenScaled");
-    let (small, large) = (set(&scene, "1Gi"), set(&scene, "2Gi"));
+    let small = set(&scene, "1Gi");
+    let large = set(&scene, "2Gi");
     scene.apply_with(&small, carrying).await.unwrap();
     scene.edit(&small, json!({"spec": {"replicas": 5}})).await;
     scene.lab.until(&small, |set| set["status"]["availableReplicas"] == 5).await;
-    let (pods, claims) = (uids(&scene, "pods").await, uids(&scene, "persistentvolumeclaims").await);
+    let pods = uids(&scene, "pods").await;
+    let claims = uids(&scene, "persistentvolumeclaims").await;
 
     let result = scene
         .apply_with(&large, |apply| apply.ignore("spec.replicas").recreate(Recreate::new(Orphan)))
@@ -156,8 +158,8 @@ async fn a_password_survives_a_recreate_whichever_write_the_operator_dies_at() {
     {
         let mut scene = Scene::bare().await;
         scene.apply_with(&login(&scene, "a", "first"), keeping_password).await.unwrap();
-        let (faulty, new) =
-            (scene.restart_faulty(write, fault).await, login(&scene, "b", "second"));
+        let faulty = scene.restart_faulty(write, fault).await;
+        let new = login(&scene, "b", "second");
         assert!(
             faulty.unless_held(scene.apply_with(&new, keeping_password)).await.is_none(),
             "write {write}"

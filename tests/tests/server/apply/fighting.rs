@@ -23,7 +23,8 @@ async fn backing_off() -> Stage<'static> {
 #[tokio::test]
 async fn a_fight_slows_down_names_the_rival_and_lets_a_new_value_through() {
     let stage = backing_off().await;
-    let (map, mut waits) = (stage.map("ours"), Vec::new());
+    let map = stage.map("ours");
+    let mut waits = Vec::new();
     // The pauses double, so they soon outlast a round however busy the machine is.
     while waits.last().is_none_or(|wait| *wait < Duration::from_secs(60)) {
         stage.edit(&map, json!({"data": {"a": "theirs"}})).await;
@@ -92,7 +93,8 @@ async fn a_cached_call_does_not_wait_for_discovery_that_hangs() {
 #[tokio::test]
 async fn a_second_kind_of_a_known_group_is_learned_within_seconds() {
     let server = becalm_testenv::TestServer::start().await.unwrap();
-    let (mut stage, mut edition) = (Stage::on(&server).await, serde_json::Value::Null);
+    let mut stage = Stage::on(&server).await;
+    let mut edition = serde_json::Value::Null;
     stage.applier = stage.applier.clone().learn_from_server();
     let item =
         json!({"type": "object", "properties": {"size": {"type": "string", "default": "small"}}});

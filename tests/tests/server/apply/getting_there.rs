@@ -117,8 +117,8 @@ async fn values_that_the_server_fills_in_from_each_other_or_after_the_merge_are_
         workload("Deployment", "", &format!("image: a, {container}"))
             .replace("{containers", &format!("{{{pod} containers"))
     };
-    let (account, ports) =
-        ("/spec/template/spec/serviceAccountName", "/spec/template/spec/containers/0/ports");
+    let account = "/spec/template/spec/serviceAccountName";
+    let ports = "/spec/template/spec/containers/0/ports";
     #[rustfmt::skip]
     let cases = [
         (with("serviceAccount: a,", ""), with("serviceAccount: b,", ""), account, json!("b")),
@@ -206,7 +206,8 @@ async fn a_custom_resource_is_stored_as_a_create_would_store_it() {
         let shelf = |spec: &str| {
             stage.object(&format!("{{apiVersion: test.example/v1, kind: Shelf, spec: {spec}}}"))
         };
-        let (old, new) = (shelf(old), shelf(new));
+        let old = shelf(old);
+        let new = shelf(new);
         stage.apply(&old).await.unwrap();
         stage.assert_in_place(&new, "/spec", yaml(stored)).await;
         assert_eq!(stage.causes(), ["us"; 2], "{new}");

@@ -101,8 +101,8 @@ async fn a_size_that_was_never_met_is_taken_back_and_a_quota_is_held_against_the
     scene.grow(2, "5Gi").await.unwrap();
     assert_eq!(scene.sizes().await, ["5Gi"; 2]);
 
-    let (quota, hard) =
-        (scene.lab.object("v1", "ResourceQuota", "room"), json!({"requests.storage": "13Gi"}));
+    let quota = scene.lab.object("v1", "ResourceQuota", "room");
+    let hard = json!({"requests.storage": "13Gi"});
     scene.lab.put(&changed(quota, json!({"spec": {"hard": hard}}))).await;
     let status = json!({"status": {"hard": hard, "used": {"requests.storage": "10Gi"}}});
     scene.edit(&scene.lab.object("v1", "ResourceQuota", "room/status"), status).await;
@@ -152,7 +152,8 @@ async fn a_claim_that_someone_has_grown_is_left_so_until_more_is_wanted() {
 async fn an_orphaning_recreate_is_refused_if_its_selector_misses_the_pods() {
     for kind in ["StatefulSet", "Deployment"] {
         let scene = Scene::new().await;
-        let (old, team) = (scene.lab.workload(kind, "db"), json!({"team": "a"}));
+        let old = scene.lab.workload(kind, "db");
+        let team = json!({"team": "a"});
         let labelled =
             changed(old.clone(), json!({"spec": {"template": {"metadata": {"labels": team}}}}));
         let new = changed(labelled.clone(), json!({"spec": {"selector": {"matchLabels": team}}}));

@@ -47,7 +47,8 @@ async fn only_what_excludes_desired_is_cleared_and_only_by_force() {
             "template: {{spec: {{restartPolicy: {policy}, containers: [{{name: a, image: app}}]}}}}"
         )
     };
-    let (http, mount) = ("ports: [{name: http, port: 80}]", "volumes: [{name: v, emptyDir: {}}]");
+    let http = "ports: [{name: http, port: 80}]";
+    let mount = "volumes: [{name: v, emptyDir: {}}]";
     // What we apply, what an editor makes of it, what we apply next, and what must come out.
     #[rustfmt::skip]
     let cases = [
@@ -184,10 +185,8 @@ async fn what_else_is_dropped_goes_or_the_result_says_why_it_stays() {
         (&Value::Null, vec![])
     );
 
-    let (two, one) = (
-        "{apiVersion: v1, kind: ConfigMap, data: {a: b, c: d}}",
-        "{apiVersion: v1, kind: ConfigMap, data: {a: b}}",
-    );
+    let two = "{apiVersion: v1, kind: ConfigMap, data: {a: b, c: d}}";
+    let one = "{apiVersion: v1, kind: ConfigMap, data: {a: b}}";
     let applied = then(two, one, Some(("peer", json!({})))).await;
     assert!(
         matches!(applied.remaining()[0].reason(), Reason::Shared { manager, .. } if manager == "peer")

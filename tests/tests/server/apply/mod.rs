@@ -67,7 +67,8 @@ impl<'s> Stage<'s> {
     async fn on(server: &'s TestServer) -> Self {
         let namespace = server.namespace().await.unwrap();
         let user = server.superuser(&namespace).await.unwrap();
-        let (cluster, audit) = (Cluster::new(server.client()), Mutex::new(server.audit()));
+        let cluster = Cluster::new(server.client());
+        let audit = Mutex::new(server.audit());
         let applier = Applier::new(user.client(), US, Conflicts::Force);
         let mut stage =
             Self { server, namespace, user, cluster, applier, heard: Arc::default(), audit };
@@ -91,7 +92,9 @@ impl<'s> Stage<'s> {
         method: &'static str,
         act: impl Fn(Cluster, usize) -> BoxFuture<'static, ()> + Send + 'static,
     ) {
-        let (client, admin, mut count) = (self.user.client(), self.server.client(), 0);
+        let client = self.user.client();
+        let admin = self.server.client();
+        let mut count = 0;
         let service = tower::service_fn(move |request: http::Request<Body>| {
             let before = (request.method() == method).then(|| {
                 count += 1;

@@ -85,7 +85,8 @@ async fn a_kind_that_is_not_served_is_skipped_and_asked_for_seldom() {
 #[tokio::test]
 async fn a_job_that_was_seen_to_finish_is_not_run_again_even_for_a_stale_owner() {
     let mut scene = Scene::new().await;
-    let (owner, job) = (scene.parent("owner").await, scene.lab.job("migrate", "task:1"));
+    let owner = scene.parent("owner").await;
+    let job = scene.lab.job("migrate", "task:1");
     let run = async |scene: &Scene, value: &str| {
         let has_finished = |job: &Job| !json!(job.status)["completionTime"].is_null();
         let apply = scene.applier.apply(&typed::<Job>(job.clone())).owner(&owner);

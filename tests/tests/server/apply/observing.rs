@@ -28,8 +28,9 @@ async fn events(stage: &Stage<'_>, namespace: &str, name: &str) -> Vec<String> {
 async fn an_outside_change_is_told_from_ours_when_both_come_at_once_or_across_a_restart() {
     let mut stage = Stage::new().await;
     let with = |data| changed(stage.map("1"), json!({"data": data}));
-    let (first, second, third) =
-        (with(json!({"b": "1"})), with(json!({"b": "2"})), with(json!({"b": "2", "c": "ours"})));
+    let first = with(json!({"b": "1"}));
+    let second = with(json!({"b": "2"}));
+    let third = with(json!({"b": "2", "c": "ours"}));
     stage.cluster.apply(&stage.map("theirs"), "installer").await.unwrap();
     stage.apply(&first).await.unwrap();
     assert_eq!(stage.causes(), [US], "adopting is our change");
@@ -114,7 +115,8 @@ async fn events_fit_the_servers_limits_and_never_fail_an_apply() {
 
 #[tokio::test]
 async fn a_series_starts_at_zero_even_on_failure_and_goes_only_when_forgotten() {
-    let (mut stage, mut registry) = (Stage::new().await, Registry::default());
+    let mut stage = Stage::new().await;
+    let mut registry = Registry::default();
     stage.applier = stage.applier.observer(Metrics::register(&mut registry));
     let name = &stage.namespace;
     let series = format!(

@@ -27,7 +27,9 @@ async fn two_owners_do_not_take_one_child_in_turn_but_can_hand_it_over() {
     for conflicts in [Conflicts::Force, Conflicts::Fail] {
         let mut scene = Scene::new().await;
         scene.stage.restart_with(scene.user.client(), conflicts);
-        let (a, b, map) = (scene.parent("a").await, scene.parent("b").await, scene.map("1"));
+        let a = scene.parent("a").await;
+        let b = scene.parent("b").await;
+        let map = scene.map("1");
         scene.apply_with(&map, |apply| apply.owner(&a)).await.unwrap();
         scene.writes().await;
         let error = scene.apply_with(&map, |apply| apply.owner(&b)).await.unwrap_err();
@@ -54,7 +56,8 @@ async fn two_owners_do_not_take_one_child_in_turn_but_can_hand_it_over() {
 #[tokio::test]
 async fn what_another_controls_or_we_never_applied_is_not_deleted() {
     let mut scene = Scene::new().await;
-    let (a, b) = (scene.parent("a").await, scene.parent("b").await);
+    let a = scene.parent("a").await;
+    let b = scene.parent("b").await;
     let web = scene.lab.workload("Deployment", "web");
     scene.cluster.apply(&controlled_by(web.clone(), &a), "other-operator").await.unwrap();
     let labels = json!({"app": "ours"});
@@ -85,7 +88,8 @@ async fn what_another_controls_or_we_never_applied_is_not_deleted() {
 #[tokio::test]
 async fn an_object_without_a_controller_is_adopted_unless_the_caller_forbids_it() {
     let scene = Scene::new().await;
-    let (owner, map) = (scene.parent("a").await, scene.map("ours"));
+    let owner = scene.parent("a").await;
+    let map = scene.map("ours");
     scene.cluster.create(&scene.map("theirs"), "person").await.unwrap();
     for result in [
         scene.apply_with(&map, |apply| apply.owner(&owner).never_adopt()).await,
@@ -105,7 +109,8 @@ async fn an_object_without_a_controller_is_adopted_unless_the_caller_forbids_it(
 #[tokio::test]
 async fn a_new_owner_of_the_same_name_is_not_another_and_raises_no_alarm() {
     let scene = Scene::new().await;
-    let (first, map) = (scene.parent("a").await, scene.map("1"));
+    let first = scene.parent("a").await;
+    let map = scene.map("1");
     scene.apply_with(&map, |apply| apply.owner(&first)).await.unwrap();
     scene.lab.delete(&json!(first), "Background").await;
     scene.lab.until_gone(&map).await;
@@ -118,7 +123,8 @@ async fn a_new_owner_of_the_same_name_is_not_another_and_raises_no_alarm() {
 
     // Without a collector the child outlives its first owner, and its reference is another manager's.
     let scene = Scene::bare().await;
-    let (first, map) = (scene.parent("a").await, scene.map("1"));
+    let first = scene.parent("a").await;
+    let map = scene.map("1");
     scene.cluster.create(&controlled_by(map.clone(), &first), "old-release").await.unwrap();
     scene.cluster.delete(&json!(first)).await.unwrap();
     let second = scene.parent("a").await;
@@ -147,7 +153,8 @@ async fn deleted_owner(scene: &Scene, policy: &str) -> [ConfigMap; 2] {
 #[tokio::test]
 async fn an_orphaned_child_is_not_given_back_even_by_a_stale_copy_of_its_owner() {
     let scene = Scene::new().await;
-    let (map, [stale, deleted]) = (scene.map("1"), deleted_owner(&scene, "Orphan").await);
+    let map = scene.map("1");
+    let [stale, deleted] = deleted_owner(&scene, "Orphan").await;
     scene.lab.until(&map, |map| references(map).is_empty()).await;
     let is_refused = async |owner: &ConfigMap| {
         matches!(

@@ -97,7 +97,8 @@ async fn what_is_kept_or_spared_outlives_the_parent_and_the_rest_is_collected() 
     let scene = Scene::new().await;
     let parent = scene.parent("parent").await;
     let set = |parent| scene.secrets(parent).kind::<PersistentVolumeClaim>();
-    let (claim, children) = (scene.claim("data", "1Gi"), set(&parent));
+    let claim = scene.claim("data", "1Gi");
+    let children = set(&parent);
     children.apply(&typed::<PersistentVolumeClaim>(claim.clone())).await.unwrap();
     for name in ["plain", "applied", "waiting", "dropped"] {
         children.apply(&scene.secret(name)).await.unwrap();
@@ -148,10 +149,8 @@ async fn data_is_spared_at_any_depth_and_in_any_scope() {
     let set = || scene.secrets(&parent).kind::<ClusterRole>();
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": scene.namespace}});
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": format!("{}-tenant", scene.namespace)}});
-    let (link, map) = (
-        scene.lab.object("test.example/v1", "Link", "a"),
-        scene.lab.object("v1", "ConfigMap", "a"),
-    );
+    let link = scene.lab.object("test.example/v1", "Link", "a");
+    let map = scene.lab.object("v1", "ConfigMap", "a");
     for chain in [
         vec![json!(scene.secret("deep")), link, map, scene.claim("deep", "1Gi")],
         vec![role, namespace],
@@ -238,7 +237,8 @@ async fn a_delete_that_meets_a_newer_write_looks_at_the_child_and_the_parent_aga
         let mut scene = Scene::bare().await;
         let parent = scene.parent("parent").await;
         scene.secrets(&parent).apply(&scene.secret("child")).await.unwrap();
-        let (first, proxy) = (scene.applier.clone(), scene.restart_faulty(0, Fault::hold()).await);
+        let first = scene.applier.clone();
+        let proxy = scene.restart_faulty(0, Fault::hold()).await;
         let newer_pass = async {
             let held = proxy.held().await;
             let data = json!({"data": changes_parent.then(|| json!({"wants": "child"}))});
@@ -264,7 +264,8 @@ async fn a_child_stays_while_its_successor_waits_or_another_set_wants_it() {
     for (set, name, waits_for) in
         [("", "new", vec!["old"]), ("other", "new", vec!["old"]), ("other", "old", vec![])]
     {
-        let (from, to) = (scene.secrets(&parent), scene.secrets(&parent).named(set));
+        let from = scene.secrets(&parent);
+        let to = scene.secrets(&parent).named(set);
         let waiting = if set.is_empty() { &from } else { &to };
         waiting.apply(&scene.secret(name)).when(|| false).await.unwrap();
         let pruned = from.prune().await;
@@ -429,7 +430,8 @@ async fn one_object_twice_is_an_error_and_one_in_two_groups_is_not_pruned() {
 #[tokio::test]
 async fn rolling_under_an_ignored_path_is_refused() {
     let scene = Scene::bare().await;
-    let (web, settings) = (scene.lab.workload("Deployment", "web"), scene.parent("settings").await);
+    let web = scene.lab.workload("Deployment", "web");
+    let settings = scene.parent("settings").await;
     for (path, is_refused) in [
         ("spec.template.metadata.annotations", true),
         ("spec.template", true),

@@ -20,7 +20,8 @@ async fn a_preview_has_the_diff_of_the_apply_and_writes_nothing() {
     let lab = &scene.lab;
     let map = changed(lab.object("v1", "ConfigMap", "taken"), json!({"data": {"a": "1"}}));
     let secret = lab.object("v1", "Secret", "filled");
-    let (web, probed) = (lab.workload("Deployment", "web"), lab.workload("Deployment", "probed"));
+    let web = lab.workload("Deployment", "web");
+    let probed = lab.workload("Deployment", "probed");
     let with_probe = |probe: Value| {
         let mut object = probed.clone();
         object["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] = probe;
@@ -135,7 +136,8 @@ async fn a_prune_that_was_dropped_after_its_delete_is_heard_in_the_next_pass() {
 async fn a_grown_claim_is_heard_once_though_its_answer_is_lost() {
     let mut scene = Scene::new().await;
     let set = |size| scene.lab.stateful_set("db", 1, size);
-    let (small, large) = (set("1Gi"), set("2Gi"));
+    let small = set("1Gi");
+    let large = set("2Gi");
     scene.apply(&small).await.unwrap();
     let claim = scene.lab.object("v1", "PersistentVolumeClaim", "data-db-0");
     scene.lab.until(&claim, |it| it["status"]["phase"] == "Bound").await;

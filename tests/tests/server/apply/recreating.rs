@@ -187,7 +187,8 @@ async fn what_the_old_object_holds_stops_a_recreate() {
 
 #[tokio::test]
 async fn a_service_is_not_deleted_for_an_address_that_another_has() {
-    let (stage, other) = (Stage::new().await, Stage::new().await);
+    let stage = Stage::new().await;
+    let other = Stage::new().await;
     let service = |stage, ip: &str| {
         object(stage, "v1", "Service", &format!("spec: {{clusterIP: {ip}, ports: [{{port: 1}}]}}"))
     };

@@ -42,7 +42,8 @@ async fn secrets(scene: &Scene) -> Vec<String> {
 #[tokio::test]
 async fn a_dropped_child_goes_even_the_last_and_copies_of_its_labels_stay() {
     let mut scene = Scene::bare().await;
-    let (parent, other) = (scene.parent("parent").await, scene.parent("other").await);
+    let parent = scene.parent("parent").await;
+    let other = scene.parent("other").await;
     assert!(pass(&scene, &parent, &["main", "spare", "kept", "taken"]).await.is_finished());
     let marks = scene.live(&secret(&scene, "spare")).await["metadata"].take();
     let copy = |name: &str, owners: &Value| {
@@ -67,7 +68,8 @@ async fn a_dropped_child_goes_even_the_last_and_copies_of_its_labels_stay() {
 #[tokio::test]
 async fn a_child_that_is_replaced_just_before_its_delete_survives() {
     let mut scene = Scene::bare().await;
-    let (parent, spare) = (scene.parent("parent").await, secret(&scene, "spare"));
+    let parent = scene.parent("parent").await;
+    let spare = secret(&scene, "spare");
     assert!(pass(&scene, &parent, &["spare"]).await.is_finished());
     scene.interfere("DELETE", move |cluster, _| {
         let spare = spare.clone();
@@ -83,7 +85,8 @@ async fn a_child_that_is_replaced_just_before_its_delete_survives() {
 #[tokio::test]
 async fn sets_do_not_take_or_prune_what_is_not_theirs() {
     let scene = Scene::bare().await;
-    let (first, second) = (scene.parent("first").await, scene.parent("second").await);
+    let first = scene.parent("first").await;
+    let second = scene.parent("second").await;
     let set = |parent, name| scene.applier.children(parent).named(name).kind::<Secret>();
     fill(&scene, &set(&first, "a"), &["moving"]).await;
     assert!(set(&second, "a").prune().await.deleted().is_empty());
@@ -92,7 +95,9 @@ async fn sets_do_not_take_or_prune_what_is_not_theirs() {
     let moving: Secret = typed(secret(&scene, "moving"));
     let taken = set(&second, "a").apply(&moving).await;
     assert!(matches!(taken, Err(Error::OwnedByAnother { .. })), "{taken:?}");
-    let (uid, from, to) = (scene.uid(&json!(moving)).await, set(&first, "a"), set(&first, "b"));
+    let uid = scene.uid(&json!(moving)).await;
+    let from = set(&first, "a");
+    let to = set(&first, "b");
     fill(&scene, &to, &["moving"]).await;
     assert!(from.prune().await.deleted().is_empty() && to.prune().await.deleted().is_empty());
     assert_eq!(scene.uid(&json!(moving)).await, uid);
@@ -141,8 +146,8 @@ async fn an_incomplete_pass_prunes_nothing_and_leaks_nothing() {
 #[tokio::test]
 async fn an_outdated_or_dying_parent_changes_nothing() {
     let mut scene = Scene::bare().await;
-    let (old, parent) =
-        (scene.parent("parent").await, scene.lab.object("v1", "ConfigMap", "parent"));
+    let old = scene.parent("parent").await;
+    let parent = scene.lab.object("v1", "ConfigMap", "parent");
     let edit =
         json!({"data": {"wants": "child"}, "metadata": {"finalizers": ["test.example/hold"]}});
     let new: ConfigMap = typed(scene.edit(&parent, edit).await);

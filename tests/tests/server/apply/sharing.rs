@@ -84,10 +84,8 @@ async fn the_strategy_switches_to_recreate_in_place() {
     {
         let mut stage = Stage::new().await;
         stage.restart_with(stage.user.client(), Conflicts::Fail);
-        let (rolling, recreate) = (
-            web(&stage, json!({"strategy": strategy})),
-            web(&stage, json!({"strategy": {"type": "Recreate"}})),
-        );
+        let rolling = web(&stage, json!({"strategy": strategy}));
+        let recreate = web(&stage, json!({"strategy": {"type": "Recreate"}}));
         stage.apply(&rolling).await.unwrap();
         let uid = stage.live(&rolling).await["metadata"]["uid"].clone();
         for (desired, kind) in

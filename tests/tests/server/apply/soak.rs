@@ -80,7 +80,8 @@ fn made_from(object: &Value) -> &Value {
 }
 
 fn desired(lab: &Lab<'_>, operator: usize, kind: &str, want: &Want) -> Value {
-    let (name, fixed) = (name(operator, kind), format!("v{}", want.immutable));
+    let name = name(operator, kind);
+    let fixed = format!("v{}", want.immutable);
     let policy = if want.deletes_claims { "Delete" } else { "Retain" };
     let object = match kind {
         "Secret" => changed(lab.object("v1", kind, name), json!({"type": fixed})),
@@ -126,17 +127,19 @@ impl Operator {
             Applier::new(self.faulty.client(), "operator", Conflicts::Force).observer(listen);
         self.applier = if stamps { applier.stamp() } else { applier };
         for want in self.wants.values_mut() {
-            (want.owed, want.is_settled, want.cached) =
-                (want.owed.filter(|owed| *owed == 0), false, None);
+            want.owed = want.owed.filter(|owed| *owed == 0);
+            want.is_settled = false;
+            want.cached = None;
         }
     }
 }
 
 impl<'s> Soak<'s> {
     async fn new(server: &'s TestServer, seed: u64) -> Self {
-        let (lab, mut rng) = (Lab::on(server).await, Rng::with_seed(seed));
-        let (has_faults, admission_is_on) =
-            (Arc::new(AtomicBool::new(true)), Arc::<AtomicBool>::default());
+        let lab = Lab::on(server).await;
+        let mut rng = Rng::with_seed(seed);
+        let has_faults = Arc::new(AtomicBool::new(true));
+        let admission_is_on = Arc::<AtomicBool>::default();
         let is_on = admission_is_on.clone();
         serve_in(&lab.cluster, &lab.namespace, &["deployments", "jobs"], move |request| {
             Ok(admit(request, is_on.load(SeqCst)))
@@ -144,8 +147,9 @@ impl<'s> Soak<'s> {
         .await;
         let mut operators = Vec::new();
         for name in OPERATORS {
-            let (user, mut rng, has_faults) =
-                (server.superuser(name).await.unwrap(), rng.fork(), has_faults.clone());
+            let user = server.superuser(name).await.unwrap();
+            let mut rng = rng.fork();
+            let has_faults = has_faults.clone();
             let faulty = server.proxy(&user).await.unwrap();
             faulty.intercept(move |call| {
                 let one_in = if call.is_write() { 3 } else { 10 };
@@ -161,10 +165,8 @@ impl<'s> Soak<'s> {
             });
             let owner =
                 typed(lab.put(&lab.object("v1", "ConfigMap", &format!("owner-{name}"))).await);
-            let (applier, wants) = (
-                Applier::new(user.client(), "", Conflicts::Force),
-                KINDS.map(|kind| (kind, Want::default())).into(),
-            );
+            let applier = Applier::new(user.client(), "", Conflicts::Force);
+            let wants = KINDS.map(|kind| (kind, Want::default())).into();
             operators.push(Operator {
                 user,
                 owner,
@@ -195,7 +197,8 @@ impl<'s> Soak<'s> {
     }
 
     async fn step(&mut self) {
-        let (index, kind) = (self.rng.usize(..2), self.rng.choice(KINDS).unwrap());
+        let index = self.rng.usize(..2);
+        let kind = self.rng.choice(KINDS).unwrap();
         let want = self.operators[index].wants.get_mut(kind).unwrap();
         match self.rng.u8(..100) {
             0..15 => {
@@ -204,7 +207,8 @@ impl<'s> Soak<'s> {
                     2 => want.deletes_claims ^= true,
                     _ => want.mutable += 1,
                 }
-                (want.owed, want.is_settled) = (want.owed.filter(|owed| *owed == 0), false);
+                want.owed = want.owed.filter(|owed| *owed == 0);
+                want.is_settled = false;
             }
             15..27 => {
                 self.meddle(index, kind).await;
@@ -227,14 +231,13 @@ impl<'s> Soak<'s> {
         let Ok(live) = self.lab.cluster.get(&object).await else { return };
         let result = interfere(&self.lab, &mut self.rng, &object).await;
         for (other, operator) in self.operators.iter_mut().enumerate() {
-            let (want, is_owner) = (
-                operator.wants.get_mut(kind).unwrap(),
-                controller(&live) == operator.owner.metadata.uid.as_deref(),
-            );
+            let want = operator.wants.get_mut(kind).unwrap();
+            let is_owner = controller(&live) == operator.owner.metadata.uid.as_deref();
             if name(other, kind) == name(index, kind) {
                 // Whoever comes first gets the contested name, so a repair of it may never be made.
                 let is_certain = want.is_settled && is_owner && result.is_ok() && kind != "Secret";
-                (want.owed, want.is_settled) = (is_certain.then_some(1), false);
+                want.owed = is_certain.then_some(1);
+                want.is_settled = false;
             }
         }
     }
@@ -246,10 +249,12 @@ impl<'s> Soak<'s> {
         kind: &'static str,
         is_stale: bool,
     ) -> Option<Result<Outcome, Error>> {
-        let (lab, operator) = (&self.lab, &self.operators[index]);
+        let lab = &self.lab;
+        let operator = &self.operators[index];
         let want = &operator.wants[kind];
         let object = desired(lab, index, kind, want);
-        let (before, audit) = (lab.cluster.get(&object).await.ok(), lab.server.audit());
+        let before = lab.cluster.get(&object).await.ok();
+        let audit = lab.server.audit();
         let cached = if is_stale { want.cached.clone() } else { before.clone() };
         let propagation =
             if kind == "StatefulSet" && want.immutable % 2 == 1 { Orphan } else { Background };
@@ -266,7 +271,8 @@ impl<'s> Soak<'s> {
                 && it["metadata"]["deletionTimestamp"].is_null()
         });
         // A held request is where the call is dropped, or where the meddler gets in.
-        let (mut call, mut was_meddled_with) = (call.into_future(), false);
+        let mut call = call.into_future();
+        let mut was_meddled_with = false;
         let result = loop {
             let held = tokio::select! {
                 result = &mut call => break Some(result),
@@ -298,7 +304,8 @@ impl<'s> Soak<'s> {
                 "deleted with its claims:\n{writes}"
             );
         }
-        let (has_deleted, mut repairs) = (landed("delete"), None);
+        let has_deleted = landed("delete");
+        let mut repairs = None;
         let operator = &mut self.operators[index];
         let want = operator.wants.get_mut(kind).unwrap();
         if was_meddled_with {
@@ -329,7 +336,8 @@ impl<'s> Soak<'s> {
                     want.owed
                 );
                 repairs = want.owed;
-                (want.owed, want.is_settled) = (Some(0), true);
+                want.owed = Some(0);
+                want.is_settled = true;
                 Some(Ok(applied.outcome().clone()))
             }
             Some(Ok(applied)) => Some(Ok(applied.outcome().clone())),
@@ -344,7 +352,8 @@ impl<'s> Soak<'s> {
         };
         if was_meddled_with {
             // The call may have ended before it could see the edit.
-            (want.owed, want.is_settled) = (None, false);
+            want.owed = None;
+            want.is_settled = false;
             self.count("meddled with during a call");
         }
         self.count(match &result {

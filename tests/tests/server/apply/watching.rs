@@ -103,7 +103,8 @@ impl Scene {
 async fn a_set_asks_the_server_at_once_before_its_controller_runs_and_after_that_has_gone() {
     for is_named in [true, false] {
         let scene = Scene::bare().await;
-        let (parent, child) = (scene.parent("parent").await, scene.account("child"));
+        let parent = scene.parent("parent").await;
+        let child = scene.account("child");
         let controller = || match is_named {
             true => scene.controller().children(
                 &scene.applier,
@@ -139,7 +140,8 @@ async fn without_the_right_to_watch_lists_get_rarer_and_wake_only_the_parent_who
         children.apply(&scene.account(name)).await.unwrap();
     }
     let lists = Arc::<Mutex<Vec<tokio::time::Instant>>>::default();
-    let (noted, runtime) = (lists.clone(), tokio::runtime::Handle::current());
+    let noted = lists.clone();
+    let runtime = tokio::runtime::Handle::current();
     proxy.intercept(move |call| {
         let _clock = runtime.enter();
         noted.lock().unwrap().extend((call.verb() == "list").then(tokio::time::Instant::now));
@@ -176,8 +178,8 @@ async fn a_watch_that_fails_is_resumed_without_a_list_unless_its_version_has_exp
         let proxy = scene.behind_proxy().await;
         let mut fault = Some(fault);
         proxy.intercept(move |call| fault.take_if(|_| call.verb() == "watch"));
-        let (audit, _watcher) =
-            (scene.server.audit(), Watcher::run(scene.controller().watch_children(&scene.applier)));
+        let audit = scene.server.audit();
+        let _watcher = Watcher::run(scene.controller().watch_children(&scene.applier));
         let child = scene.account("child");
         scene.until_silent("parent", async |set| drop(set.apply(&child).await.unwrap())).await;
         let lists = audit.requests().await.unwrap().user(scene.user.name()).verb("list");
@@ -194,8 +196,8 @@ async fn a_kind_that_appears_wakes_the_parents_though_its_first_list_is_refused(
         refusal.take_if(|_| call.verb() == "list" && call.resource() == Some("latecomers"))
     });
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("test.example", "v1", "Latecomer"));
-    let (watcher, child) =
-        (scene.watch(), typed(scene.lab.object("test.example/v1", "Latecomer", "a")));
+    let watcher = scene.watch();
+    let child = typed(scene.lab.object("test.example/v1", "Latecomer", "a"));
     let parent = scene.parent("parent").await;
     watcher.until_woken("parent", 0).await;
     let apply = || {
@@ -210,7 +212,8 @@ async fn a_kind_that_appears_wakes_the_parents_though_its_first_list_is_refused(
 #[tokio::test]
 async fn a_read_costs_nothing_at_rest_and_each_change_of_its_object_wakes_only_its_readers() {
     let scene = Scene::bare().await;
-    let (watcher, login) = (scene.watch(), json!(scene.secret("login")));
+    let watcher = scene.watch();
+    let login = json!(scene.secret("login"));
     let parent = scene.parent("reader").await;
     scene.parent("other").await;
     for name in ["reader", "other"] {
@@ -243,7 +246,8 @@ async fn a_read_costs_nothing_at_rest_and_each_change_of_its_object_wakes_only_i
 #[tokio::test]
 async fn a_read_that_fails_stops_the_prune_and_one_without_a_watch_asks_for_another_pass() {
     let mut scene = Scene::bare().await;
-    let (parent, proxy) = (scene.parent("parent").await, scene.behind_proxy().await);
+    let parent = scene.parent("parent").await;
+    let proxy = scene.behind_proxy().await;
     proxy.intercept(|call| (call.name() == Some("refused")).then_some(Fault::status(403)));
     for (name, is_pruned) in [("missing", true), ("refused", false), ("", false)] {
         let children = scene.applier.children(&parent);
@@ -259,7 +263,8 @@ async fn a_read_that_fails_stops_the_prune_and_one_without_a_watch_asks_for_anot
 #[tokio::test]
 async fn the_children_of_a_parent_that_has_gone_are_forgotten_unasked() {
     let scene = Scene::bare().await;
-    let (watcher, parent) = (scene.watch(), scene.parent("parent").await);
+    let watcher = scene.watch();
+    let parent = scene.parent("parent").await;
     watcher.until_woken("parent", 0).await;
     scene.applier.children(&parent).apply(&scene.account("child")).await.unwrap();
     let remembers =
@@ -302,7 +307,8 @@ async fn a_write_of_an_earlier_pass_that_comes_to_light_does_not_vouch_for_the_p
             children.apply(&scene.account("settled")).await.unwrap();
         };
         scene.until_silent("parent", settle).await;
-        let (old, mut child) = (scene.parent("parent").await, scene.account(name));
+        let old = scene.parent("parent").await;
+        let mut child = scene.account(name);
         child.automount_service_account_token = Some(false);
         proxy.intercept(|call| call.is_write().then(|| Fault::hold().after_commit()));
         assert!(proxy.unless_held(scene.applier.children(&old).apply(&child)).await.is_none());

@@ -63,7 +63,8 @@ async fn until_silent(rig: &Rig<'_>, name: &str) {
 
 #[tokio::test]
 async fn children_come_and_go_while_decoys_and_claims_stay() {
-    let (server, program) = (server().await, env!("CARGO_BIN_EXE_run-database"));
+    let server = server().await;
+    let program = env!("CARGO_BIN_EXE_run-database");
     assert_eq!(
         crate::pipe(program, &["--print-crd"], "").unwrap()["spec"]["names"]["kind"],
         "Database"
@@ -206,13 +207,15 @@ async fn killed_at_any_write_of_a_create_a_prune_or_a_growth_it_converges() {
     let mut rig = Rig::install(&server).await.unwrap();
     let mut kills = [0; 3];
     for number in 0..60 {
-        let (name, audit) = (&format!("db{number:02}"), server.audit());
+        let name = &format!("db{number:02}");
+        let audit = server.audit();
         let before = kills;
         rig.create(name, json!({"main": {}, "spare": {"replicas": 1}})).await.unwrap();
         kills[0] += usize::from(kill_at(&mut rig, number, name).await);
-        let (main, claim) = (&format!("{name}-main"), &format!("data-{name}"));
-        let (pods, claims) =
-            (rig.uids("Pod", main).await.unwrap(), rig.uids(CLAIM, claim).await.unwrap());
+        let main = &format!("{name}-main");
+        let claim = &format!("data-{name}");
+        let pods = rig.uids("Pod", main).await.unwrap();
+        let claims = rig.uids(CLAIM, claim).await.unwrap();
         let background = json!({"propagationPolicy": "Background"});
         rig.cluster
             .delete_with(&object("Job", &format!("{name}-migrate")), &background)
@@ -287,7 +290,8 @@ async fn the_wiring_by_hand_reports_success_and_failure() {
 #[tokio::test]
 #[ignore = "it needs the released program, which `cargo xtask compat` builds"]
 async fn an_upgrade_from_the_released_program_rolls_no_pod_and_runs_no_job() {
-    let (server, program) = (server().await, std::env::var("BECALM_RELEASED_DATABASE").unwrap());
+    let server = server().await;
+    let program = std::env::var("BECALM_RELEASED_DATABASE").unwrap();
     let mut rig = Rig::install(&server).await.unwrap();
     let mut command = tokio::process::Command::new(program);
     command.arg("--kubeconfig").arg(rig.account.kubeconfig()).stderr(Stdio::null());
@@ -325,7 +329,8 @@ async fn an_upgrade_from_the_released_program_rolls_no_pod_and_runs_no_job() {
         let secrets = rig.list("Secret", "").await.unwrap();
         (pods, secrets.iter().map(|it| it["data"].clone()).collect::<Vec<_>>())
     };
-    let (before, audit) = (stored(&rig).await, server.audit());
+    let before = stored(&rig).await;
+    let audit = server.audit();
     drop(rig.cluster.delete(&object("Job", "kept-migrate")).await);
     for name in ["kept", "restored"] {
         rig.set(name, json!({"groups": {"spare": null}})).await.unwrap();

@@ -74,7 +74,8 @@ async fn two_versions_never_both_write_when_the_leader_is_killed_paused_or_cut_o
 
 #[tokio::test]
 async fn kubectl_wait_returns_only_once_the_new_generation_is_rolled_out() {
-    let (server, cache) = (server().await, tempfile::tempdir().unwrap());
+    let server = server().await;
+    let cache = tempfile::tempdir().unwrap();
     let mut rig = Rig::install(&server).await.unwrap();
     let wait = async |timeout: &str| {
         let mut kubectl = Command::new(locate(Program::Kubectl).unwrap());

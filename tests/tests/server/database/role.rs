@@ -23,7 +23,8 @@ async fn the_shipped_role_is_what_a_whole_life_needs_and_no_more() {
     let rig = Rig::install(&server).await.unwrap();
     install_monitors(&server).await;
     let audit = server.audit();
-    let (proxy, mut is_first) = (server.proxy(&rig.account).await.unwrap(), true);
+    let proxy = server.proxy(&rig.account).await.unwrap();
+    let mut is_first = true;
     proxy.intercept(move |call| {
         (call.path().ends_with("/status") && std::mem::take(&mut is_first)).then(Fault::hold)
     });

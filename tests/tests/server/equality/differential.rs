@@ -75,7 +75,8 @@ fn unless_refused<T>(result: anyhow::Result<T>) -> Option<T> {
 impl Walk {
     async fn over(server: &TestServer, has_controllers: bool) -> Self {
         let (objects, crd) = every_kind::objects(server).await;
-        let (cluster, mut by_openapi) = (Cluster::new(server.client()), Comparer::new());
+        let cluster = Cluster::new(server.client());
+        let mut by_openapi = Comparer::new();
         for version in ["v1", "v2"] {
             let document =
                 cluster.get_path(&format!("/openapi/v3/apis/becalm.example/{version}")).await;
@@ -181,7 +182,8 @@ impl Walk {
         let before = self.cluster.get(applied).await.unwrap();
         let after = unless_refused(self.cluster.patch(applied, &edit, "editor").await)?;
         let diff = self.check(applied).await?;
-        let (pointer, value) = (edit[0]["path"].as_str()?, &edit[0]["value"]);
+        let pointer = edit[0]["path"].as_str()?;
+        let value = &edit[0]["value"];
         let took_effect =
             after.pointer(pointer) == Some(value) && before.pointer(pointer) != Some(value);
         // A list item or a key that is replaced is another item, not this one edited.
@@ -216,7 +218,8 @@ impl Walk {
 
     fn record(&mut self, diff: &Diff, desired: &Value, ruling: &Ruling) {
         let removes = diff.changes().iter().any(|change| change.wanted().is_none());
-        let (version, kind) = (&desired["apiVersion"], &desired["kind"]);
+        let version = &desired["apiVersion"];
+        let kind = &desired["kind"];
         let [live, result] = [&ruling.live, &ruling.result].map(judge::content);
         let changes = json_patch::diff(&live, &result);
         let is_foreseeable = changes == json_patch::diff(&unnumbered(live), &unnumbered(result));

@@ -51,7 +51,8 @@ fn kind_of(object: &Value) -> String {
 }
 
 async fn stable_kinds(cluster: &Cluster) -> BTreeSet<String> {
-    let (index, mut kinds) = (cluster.get_path("/openapi/v3").await.unwrap(), BTreeSet::new());
+    let index = cluster.get_path("/openapi/v3").await.unwrap();
+    let mut kinds = BTreeSet::new();
     for path in index["paths"].as_object().unwrap().keys() {
         if path.rsplit_once("/v").is_none_or(|(_, number)| number.parse::<u32>().is_err()) {
             continue;
@@ -60,7 +61,8 @@ async fn stable_kinds(cluster: &Cluster) -> BTreeSet<String> {
         for resource in list["resources"].as_array().unwrap() {
             let can_be_patched = resource["verbs"].as_array().unwrap().contains(&"patch".into());
             if can_be_patched && !resource["name"].as_str().unwrap().contains('/') {
-                let (version, kind) = (&list["groupVersion"], &resource["kind"]);
+                let version = &list["groupVersion"];
+                let kind = &resource["kind"];
                 kinds.insert(format!("{} {}", version.as_str().unwrap(), kind.as_str().unwrap()));
             }
         }

@@ -22,9 +22,10 @@ impl Stage {
 
     fn object(&self, api_version: &str, kind: &str, rest: &str) -> Value {
         let mut object = yaml(rest);
-        (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
-        (object["metadata"]["name"], object["metadata"]["namespace"]) =
-            ("it".into(), self.namespace.clone().into());
+        object["apiVersion"] = api_version.into();
+        object["kind"] = kind.into();
+        object["metadata"]["name"] = "it".into();
+        object["metadata"]["namespace"] = self.namespace.clone().into();
         object
     }
 
@@ -74,10 +75,8 @@ async fn a_duplicate_list_key_is_judged_as_the_server_does() {
 #[tokio::test]
 async fn dropping_a_shared_field_changes_only_ownership() {
     let stage = Stage::new().await;
-    let (both, one) = (
-        stage.object("v1", "ConfigMap", "data: {a: '1', b: '2'}"),
-        stage.object("v1", "ConfigMap", "data: {a: '1'}"),
-    );
+    let both = stage.object("v1", "ConfigMap", "data: {a: '1', b: '2'}");
+    let one = stage.object("v1", "ConfigMap", "data: {a: '1'}");
     stage.apply(&both, "us").await;
     assert_eq!(stage.compare(&one).await.to_string(), r#"data.b: "2" -> (none) (set by us)"#);
     stage.apply(&both, "peer").await;
@@ -237,10 +236,8 @@ async fn fields_behind_a_closed_gate_do_not_drift() {
 
 #[tokio::test]
 async fn a_custom_resource_can_be_applied_in_another_version() {
-    let (stage, objects) = (
-        Stage::new().await,
-        manifests::from_yaml(include_str!("../../../manifests/kinds.yaml")).unwrap(),
-    );
+    let stage = Stage::new().await;
+    let objects = manifests::from_yaml(include_str!("../../../manifests/kinds.yaml")).unwrap();
     let crd =
         objects.into_iter().find(|object| object["kind"] == "CustomResourceDefinition").unwrap();
     server().await.install_crd(&typed(crd.clone())).await.unwrap();
@@ -283,7 +280,8 @@ async fn the_body_to_apply_keeps_ignored_values_whoever_owns_them() {
         .into_iter()
         .fold(Comparer::new(), |comparer, path| comparer.ignore(path).unwrap());
     let mut first = stage.deployment(&pod("a:1"));
-    (first["spec"]["replicas"], first["spec"]["paused"]) = (5.into(), false.into());
+    first["spec"]["replicas"] = 5.into();
+    first["spec"]["paused"] = false.into();
     let live = stage.apply(&first, "us").await;
     assert_eq!(
         comparer.compare(&stage.deployment(&pod("a:1")), &live, "us").unwrap().verdict(),
@@ -319,7 +317,8 @@ async fn the_zero_time_is_stored_as_null() {
     let stage = Stage::new().await;
     let lease =
         |spec: &str| stage.object("coordination.k8s.io/v1", "Lease", &format!("spec: {spec}"));
-    let (plain, zero) = (lease("{}"), lease("{renewTime: '0001-01-01T00:00:00.000000Z'}"));
+    let plain = lease("{}");
+    let zero = lease("{renewTime: '0001-01-01T00:00:00.000000Z'}");
     stage.apply(&plain, "us").await;
     assert_eq!(stage.compare(&zero).await.verdict(), Verdict::Drift);
     let live: k8s_openapi::api::coordination::v1::Lease = typed(stage.apply(&zero, "us").await);
@@ -348,8 +347,8 @@ async fn what_conversion_drops_or_respells_is_no_drift() {
         let name = format!("autoscaling.alpha.kubernetes.io/{name}");
         annotated("autoscaling/v1", "HorizontalPodAutoscaler", &name, value, spec)
     };
-    let (old, pod) =
-        ("pod.beta.kubernetes.io/init-containers", "{containers: [{name: a, image: a}]}");
+    let old = "pod.beta.kubernetes.io/init-containers";
+    let pod = "{containers: [{name: a, image: a}]}";
     let mut deployment = stage.deployment(pod);
     deployment["spec"]["template"]["metadata"]["annotations"] = json!({old: "[]"});
     let mut crd = yaml(

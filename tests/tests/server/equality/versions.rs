@@ -75,7 +75,8 @@ pub(crate) fn gated_objects() -> Vec<Value> {
 }
 
 async fn count_at_rest(server: &TestServer, comparer: &Comparer) -> usize {
-    let (lab, mut count) = (Lab::on(server).await, 0);
+    let lab = Lab::on(server).await;
+    let mut count = 0;
     for object in gated_objects() {
         count += usize::from(rests(&lab, comparer, object).await);
     }
@@ -198,7 +199,8 @@ async fn the_storage_version_prunes_and_defaults_too() {
         json!({"name": name, "served": true, "storage": name == "v1", "schema":
         {"openAPIV3Schema": {"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}}}})
     };
-    let (text, defaulted) = (json!({"type": "string"}), json!({"type": "string", "default": "d"}));
+    let text = json!({"type": "string"});
+    let defaulted = json!({"type": "string", "default": "d"});
     let crd = json!({"metadata": {"name": "silos.storage.test.example"}, "spec": {"group": "storage.test.example",
         "scope": "Namespaced", "names": {"kind": "Silo", "plural": "silos"}, "versions": [
             version("v1", json!({"both": defaulted, "old": defaulted})), version("v2", json!({"both": text, "new": text}))]}});
@@ -292,7 +294,8 @@ async fn a_second_ip_family_is_named_where_it_is_certain() {
     let single = Lab::on(&single).await;
     let plain = Comparer::new();
     let told = Comparer::new().kubernetes(Kubernetes::default().dual_stack());
-    let (prefer, require) = ("PreferDualStack", "RequireDualStack");
+    let prefer = "PreferDualStack";
+    let require = "RequireDualStack";
     let cases = [
         (&dual, &plain, "", json!({"ipFamilyPolicy": require}), true),
         (

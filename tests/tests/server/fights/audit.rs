@@ -17,7 +17,8 @@ async fn run(options: &[&str], log: &Path) -> (i32, String, String) {
 
 async fn stage(lab: &Lab<'_>) {
     let map = |name| lab.object("v1", "ConfigMap", name);
-    let (updated, stale) = (lab.put(&map("updated")).await, lab.put(&map("stale")).await);
+    let updated = lab.put(&map("updated")).await;
+    let stale = lab.put(&map("stale")).await;
     lab.patch(&stale, json!({"data": {"a": "1"}})).await;
     let removed = lab.put(&map("removed")).await;
     let invalid = changed(
@@ -39,7 +40,8 @@ async fn stage(lab: &Lab<'_>) {
 #[tokio::test]
 async fn the_log_shows_what_its_level_allows_whether_plain_gzipped_or_cut_short() {
     let folder = tempfile::tempdir().unwrap();
-    let (policy, copy) = (folder.path().join("policy.json"), folder.path().join("copy"));
+    let policy = folder.path().join("policy.json");
+    let copy = folder.path().join("copy");
     let rules =
         json!([{"level": "RequestResponse", "namespaces": ["whole"]}, {"level": "Metadata"}]);
     fs::write(

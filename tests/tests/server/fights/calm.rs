@@ -9,8 +9,10 @@ use super::*;
 async fn a_cluster_at_work_is_calm_in_its_watches_and_in_its_log_and_is_only_read() {
     let server =
         TestServer::builder().with_controllers().with_fake_kubelet().start().await.unwrap();
-    let (mut rig, lab) = (Rig::install(&server).await.unwrap(), Lab::on(&server).await);
-    let (user, audit) = (server.superuser("on-call").await.unwrap(), server.audit());
+    let mut rig = Rig::install(&server).await.unwrap();
+    let lab = Lab::on(&server).await;
+    let user = server.superuser("on-call").await.unwrap();
+    let audit = server.audit();
     let watcher = Watcher::start(user.kubeconfig(), "-A").await;
     rig.restart().await;
 
@@ -68,7 +70,8 @@ async fn a_cluster_at_work_is_calm_in_its_watches_and_in_its_log_and_is_only_rea
 async fn what_cannot_be_watched_is_named_once_and_a_broken_watch_resumes() {
     let lab = Lab::on(crate::server().await).await;
     let user = lab.server.superuser(&format!("on-call-{}", lab.namespace)).await.unwrap();
-    let (proxy, mut has_failed) = (lab.server.proxy(&user).await.unwrap(), false);
+    let proxy = lab.server.proxy(&user).await.unwrap();
+    let mut has_failed = false;
     proxy.intercept(move |call| match call.resource() {
         Some("secrets" | "pods") => Some(Fault::status(403)),
         Some("configmaps") => (!std::mem::replace(&mut has_failed, true)).then(Fault::reset),

@@ -216,7 +216,8 @@ async fn each_kind_of_loop_is_named_rightly() {
     for staged in &loops {
         lab.put(&staged.object).await;
     }
-    let (kubeconfig, namespace) = (lab.server.kubeconfig(), &lab.namespace);
+    let kubeconfig = lab.server.kubeconfig();
+    let namespace = &lab.namespace;
     let all = Watcher::start(kubeconfig, &format!("--json -n {namespace}")).await;
     let some = Watcher::start(kubeconfig, &format!("deploy,Secret -n {namespace}")).await;
     join_all(loops.iter().map(|staged| play(&lab, staged))).await;

@@ -39,7 +39,8 @@ impl Watcher {
     async fn start(kubeconfig: &Path, options: &str) -> Self {
         let mut child =
             becalm(options.split(' ')).arg("--kubeconfig").arg(kubeconfig).spawn().unwrap();
-        let (mut stderr, mut told) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+        let mut stderr = BufReader::new(child.stderr.take().unwrap());
+        let mut told = String::new();
         while !told.contains("Watching") {
             assert!(stderr.read_line(&mut told).await.unwrap() > 0, "{told}");
         }

@@ -49,7 +49,8 @@ async fn end_of(process: &mut Process) -> Result<(), Error> {
 
 #[tokio::test]
 async fn the_writes_of_two_processes_never_interleave_however_the_leader_goes() {
-    let (lab, audit) = (lab().await, crate::cluster().await.audit());
+    let lab = lab().await;
+    let audit = crate::cluster().await.audit();
     let shared = lab.put(&lab.object("v1", "ConfigMap", "shared")).await;
     let leads =
         async |version: &str| lab.until(&shared, |it| it["data"]["version"] == version).await;
@@ -89,8 +90,10 @@ async fn the_writes_of_two_processes_never_interleave_however_the_leader_goes() 
 async fn a_shutdown_waits_for_the_pass_under_way_and_a_kept_client_then_writes_nothing() {
     let lab = lab().await;
     let shop = lab.put(&shop(&lab, "shop", json!({}))).await;
-    let (has_begun, is_told) = (Arc::new(Notify::new()), Arc::new(AtomicBool::new(false)));
-    let (begun, told) = (has_begun.clone(), is_told.clone());
+    let has_begun = Arc::new(Notify::new());
+    let is_told = Arc::new(AtomicBool::new(false));
+    let begun = has_begun.clone();
+    let told = is_told.clone();
     let operator = elected(&lab, lab.server.client()).shutdown_on(async move {
         begun.notified().await;
         told.store(true, SeqCst);

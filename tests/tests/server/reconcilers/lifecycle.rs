@@ -15,10 +15,11 @@ fn claim(lab: &Lab<'_>) -> Value {
 
 #[tokio::test]
 async fn a_finalizer_comes_just_before_the_first_child_that_needs_one_and_data_outlives_it() {
-    let (lab, elsewhere) = (lab().await, lab().await);
+    let lab = lab().await;
+    let elsewhere = lab().await;
     let user = lab.server.superuser(&format!("shops-{}", lab.namespace)).await.unwrap();
-    let (operator, far) =
-        (operator(&lab, user.client()), elsewhere.object("v1", "ConfigMap", "far"));
+    let operator = operator(&lab, user.client());
+    let far = elsewhere.object("v1", "ConfigMap", "far");
     let reconcile = async |shop: &Shop, pass: &Context<'_>| {
         pass.apply(&typed::<PersistentVolumeClaim>(claim(&lab))).await?;
         pass.apply(&page(shop, "near")).await?;
@@ -38,7 +39,8 @@ async fn a_finalizer_comes_just_before_the_first_child_that_needs_one_and_data_o
     proxy.intercept(|call| {
         (call.is_write() && call.name() == Some("far")).then(becalm_testenv::Fault::hold)
     });
-    let (stored, watched) = (typed(lab.get(&shop).await), super::operator(&lab, proxy.client()));
+    let stored = typed(lab.get(&shop).await);
+    let watched = super::operator(&lab, proxy.client());
     assert!(proxy.unless_held(watched.run_once(&stored, &reconcile)).await.is_none());
     assert_eq!(lab.get(&shop).await["metadata"]["finalizers"], json!([FINALIZER]));
     pass().await;
@@ -104,7 +106,8 @@ async fn a_new_parent_costs_four_requests_and_one_for_each_child() {
     let named = requests.iter().filter(|it| it.name().is_some_and(|name| name != "first"));
     let sent: Vec<_> =
         named.map(|it| (it.verb(), it.name().unwrap(), it.code().unwrap())).collect();
-    let (check, patch) = (("get", "second", 200), ("patch", "second", 200));
+    let check = ("get", "second", 200);
+    let patch = ("patch", "second", 200);
     // A later pass may read a child that its cache does not have yet.
     assert_eq!(sent[..6], [check, patch, ("patch", "a", 201), ("patch", "b", 201), patch, patch]);
 }

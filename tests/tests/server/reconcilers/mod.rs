@@ -38,8 +38,8 @@ struct ShopStatus {
 async fn lab() -> Lab<'static> {
     // Each installation restarts the garbage collector, which other tests are waiting for.
     static INSTALLED: OnceCell<ApiResource> = OnceCell::const_new();
-    let (lab, any) =
-        (Lab::new().await, json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
+    let lab = Lab::new().await;
+    let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let schema = json!({"spec": any, "status": any});
     INSTALLED.get_or_init(|| crate::install_kind_on(lab.server, "Shop", schema)).await;
     lab

@@ -29,7 +29,8 @@ fn metric(registry: &Registry, name: &str) -> f64 {
 
 #[tokio::test]
 async fn however_a_pass_fails_the_status_says_so_and_nothing_is_pruned() {
-    let (lab, mut registry) = (lab().await, Registry::default());
+    let lab = lab().await;
+    let mut registry = Registry::default();
     let monitor = Monitor::register(&mut registry);
     let mut running = start(operator(&lab, lab.server.client()).monitor(&monitor));
     let shop = lab.put(&shop(&lab, "shop", json!({"pages": ["old"]}))).await;
@@ -68,7 +69,8 @@ async fn however_a_pass_fails_the_status_says_so_and_nothing_is_pruned() {
 
 #[tokio::test]
 async fn with_only_roles_an_unreadable_parent_stops_no_other_and_rest_is_silent() {
-    let (labs, mut registry) = ([lab().await, lab().await], Registry::default());
+    let labs = [lab().await, lab().await];
+    let mut registry = Registry::default();
     let user = labs[0].server.user(&format!("shops-{}", labs[0].namespace)).await.unwrap();
     for lab in &labs {
         let rule = |group: &str, resource: &str, verbs: &[&str]| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
@@ -108,9 +110,10 @@ async fn with_only_roles_an_unreadable_parent_stops_no_other_and_rest_is_silent(
 
     running.0.abort();
     drop((&mut running.0).await);
-    let (audit, passes) =
-        (labs[0].server.audit(), || metric(&registry, "becalm_pass_seconds_count"));
-    let (before, _running) = (passes(), start(operator()));
+    let audit = labs[0].server.audit();
+    let passes = || metric(&registry, "becalm_pass_seconds_count");
+    let before = passes();
+    let _running = start(operator());
     until("each parent has had a pass", || passes() >= before + 3.0).await;
     let requests = audit.requests().await.unwrap().user(user.name());
     // The Event of the last change may have been on its way when the first operator was stopped.

@@ -65,7 +65,10 @@ async fn run(client: Client, home: &str, buckets: &Buckets) -> Result<(), Error>
 
 #[tokio::test]
 async fn a_bucket_and_the_copies_of_a_secret_live_as_long_as_their_parent() {
-    let (home, a, b, buckets) = (lab().await, lab().await, lab().await, Buckets::default());
+    let home = lab().await;
+    let a = lab().await;
+    let b = lab().await;
+    let buckets = Buckets::default();
     let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let crd = json!({"metadata": {"name": "renters.test.example"}, "spec": {
         "group": "test.example", "scope": "Cluster", "names": {"kind": "Renter", "plural": "renters"},

@@ -33,7 +33,8 @@ async fn object_of(stage: &Stage, kind: &str) -> (Api<DynamicObject>, Value) {
 async fn a_status_is_applied_only_when_it_differs_and_only_our_entries_go() {
     let stage = Stage::new().await;
     let (api, object) = object_of(&stage, "Beacon").await;
-    let (us, them) = (Retry::new().manager("us"), Retry::new().manager("them"));
+    let us = Retry::new().manager("us");
+    let them = Retry::new().manager("them");
     let theirs = json!({"conditions": [{"type": "Theirs"}], "tags": ["theirs"]});
     let mut latest =
         them.apply_status(&api, &typed(object), |_| &theirs).await.unwrap().into_object();
@@ -94,8 +95,8 @@ async fn a_built_in_status_rests_too_and_a_lost_answer_is_no_error() {
     let api = Api::<PodDisruptionBudget>::namespaced(stage.proxy.client(), &stage.namespace);
     let budget =
         api.create(&Default::default(), &typed(json!({"metadata": {"name": "a"}}))).await.unwrap();
-    let (retry, status) =
-        (Retry::new().manager("us"), json!({"observedGeneration": 0, "expectedPods": 2}));
+    let retry = Retry::new().manager("us");
+    let status = json!({"observedGeneration": 0, "expectedPods": 2});
     stage.proxy.intercept_write(0, Fault::status(503).after_commit());
     let budget = retry.apply_status(&api, &budget, |_| &status).await.unwrap().into_object();
     assert_eq!(json!(budget.status)["expectedPods"], 2);
@@ -110,7 +111,8 @@ async fn a_404_that_names_no_object_is_no_deletion() {
     let retire = json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]);
     stage.cluster.patch(&crd, &retire, "setup").await.unwrap();
     eventually("it is not served", async || Ok(api.get("a").await.err())).await.unwrap();
-    let (retry, cached) = (Retry::new().manager("us"), typed::<DynamicObject>(object));
+    let retry = Retry::new().manager("us");
+    let cached = typed::<DynamicObject>(object);
     for error in [
         retry.remove_finalizer(&api, &cached, "test.example/hold").await.unwrap_err(),
         retry.add_finalizer(&api, &cached, "test.example/more").await.unwrap_err(),

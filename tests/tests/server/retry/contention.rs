@@ -57,7 +57,8 @@ async fn with_conditions(kind: &str, is_keyed: bool) -> (Api<DynamicObject>, Dyn
         list["x-kubernetes-list-map-keys"] = json!(["type"]);
     }
     let status = json!({"status": {"type": "object", "properties": {"conditions": list}}});
-    let (resource, server) = (install_kind(kind, status).await, server().await);
+    let resource = install_kind(kind, status).await;
+    let server = server().await;
     let api = Api::namespaced_with(server.client(), &server.namespace().await.unwrap(), &resource);
     let created = api.create(&Default::default(), &DynamicObject::new("o", &resource)).await;
     (api, created.unwrap())
@@ -72,10 +73,12 @@ async fn eight_controllers_lose_no_condition() {
         ("AtomicA", false, true),
         ("AtomicB", false, false),
     ] {
-        let ((api, cached), shared) = (with_conditions(kind, is_keyed).await, Retry::new());
+        let (api, cached) = with_conditions(kind, is_keyed).await;
+        let shared = Retry::new();
         let controllers = all.map(|type_| {
             let retry = if is_shared { shared.clone() } else { Retry::new() };
-            let (api, cached) = (api.clone(), cached.clone());
+            let api = api.clone();
+            let cached = cached.clone();
             tokio::spawn(async move {
                 retry.update_status(&api, &cached, |object| set_condition(object, type_)).await
             })

@@ -11,7 +11,8 @@ const THEIRS: &str = "test.example/theirs";
 
 #[tokio::test]
 async fn a_finalizer_comes_and_goes_without_touching_anothers() {
-    let (stage, retry) = (Stage::new().await, Retry::new());
+    let stage = Stage::new().await;
+    let retry = Retry::new();
     assert!(
         !retry
             .remove_finalizer(&stage.maps, &stage.cached(), OURS)
@@ -52,7 +53,9 @@ async fn a_finalizer_comes_and_goes_without_touching_anothers() {
 #[tokio::test]
 async fn every_future_can_be_spawned() {
     let stage = Stage::new().await;
-    let (retry, maps, cached) = (Retry::new(), stage.maps.clone(), stage.cached());
+    let retry = Retry::new();
+    let maps = stage.maps.clone();
+    let cached = stage.cached();
     let task = tokio::spawn(async move {
         retry.update(&maps, &cached, increment).await?;
         retry.update_status(&maps, "c", |_| {}).await?;

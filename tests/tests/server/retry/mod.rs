@@ -74,7 +74,8 @@ fn count(map: &ConfigMap) -> &str {
 
 #[tokio::test]
 async fn a_fresh_cache_costs_one_request_and_no_change_costs_no_write() {
-    let (stage, retry) = (Stage::new().await, Retry::new().manager("counter"));
+    let stage = Stage::new().await;
+    let retry = Retry::new().manager("counter");
     let written = retry.update(&stage.maps, &stage.cached(), increment).await.unwrap();
     assert!(written.was_written() && count(written.object()) == "1");
     assert!(json!(written.object().metadata.managed_fields).to_string().contains("\"counter\""));
@@ -109,7 +110,8 @@ async fn a_stale_cache_loses_no_update() {
 
 #[tokio::test]
 async fn the_callers_error_and_misuse_come_back_before_any_write() {
-    let (stage, retry) = (Stage::new().await, Retry::new());
+    let stage = Stage::new().await;
+    let retry = Retry::new();
     let failed = retry.update(&stage.maps, "c", |_| Err(anyhow::anyhow!("mine"))).await;
     assert_eq!(failed.unwrap_err().flatten().to_string(), "mine");
 

@@ -34,7 +34,8 @@ async fn a_write_whose_answer_is_lost_is_not_made_again() {
         .into_iter()
         .flat_map(|it| [(it, false), (it, true)])
     {
-        let (stage, retry) = (Stage::new().await, Retry::new());
+        let stage = Stage::new().await;
+        let retry = Retry::new();
         let maps = faulty_maps(&stage, fault.after_commit());
         let result = if is_cached {
             retry.update(&maps, &stage.cached(), increment).await
@@ -68,10 +69,12 @@ fn faults() -> Vec<Fault> {
 async fn each_fault_before_or_after_the_commit_leaves_a_count_that_the_results_account_for() {
     for fault in faults().into_iter().flat_map(|it| [it, it.after_commit()]) {
         let stage = Stage::new().await;
-        let (mut done, mut doubted) = (0, 0);
+        let mut done = 0;
+        let mut doubted = 0;
         for (is_cached, has_a_rival) in [(false, false), (true, false), (false, true), (true, true)]
         {
-            let (maps, cached) = (faulty_maps(&stage, fault), stage.maps.get("c").await.unwrap());
+            let maps = faulty_maps(&stage, fault);
+            let cached = stage.maps.get("c").await.unwrap();
             let mut rival = has_a_rival.then(|| json!({"data": {"rival": is_cached.to_string()}}));
             let change = |map: &mut ConfigMap| {
                 if let Some(patch) = rival.take() {
@@ -100,7 +103,8 @@ async fn each_fault_before_or_after_the_commit_leaves_a_count_that_the_results_a
 #[tokio::test]
 async fn a_real_conflict_after_a_429_or_503_is_still_absorbed() {
     for code in [429, 503] {
-        let (stage, mut calls) = (Stage::new().await, 0);
+        let stage = Stage::new().await;
+        let mut calls = 0;
         let change = |map: &mut ConfigMap| {
             calls += 1;
             if calls == 1 {
@@ -120,7 +124,9 @@ async fn a_real_conflict_after_a_429_or_503_is_still_absorbed() {
 #[tokio::test]
 async fn sixty_four_writers_behind_a_faulty_proxy_can_account_for_the_count() {
     for (is_shared, may_commit) in [(true, false), (true, true), (false, false), (false, true)] {
-        let (stage, shared, mut rng) = (Stage::new().await, Retry::new(), Rng::with_seed(3));
+        let stage = Stage::new().await;
+        let shared = Retry::new();
+        let mut rng = Rng::with_seed(3);
         stage.proxy.intercept(move |_| {
             let fault = rng.choice(faults())?;
             let fault = if may_commit && rng.bool() { fault.after_commit() } else { fault };
@@ -169,10 +175,8 @@ async fn under_twice_the_load_the_servers_rate_is_kept_up() {
             )))
         }
     });
-    let (maps, retry) = (
-        Api::<ConfigMap>::all(Client::new(service, "default")),
-        Retry::new().deadline(Duration::from_secs(1)),
-    );
+    let maps = Api::<ConfigMap>::all(Client::new(service, "default"));
+    let retry = Retry::new().deadline(Duration::from_secs(1));
     let began = tokio::time::Instant::now();
     let arrive = async |index: u64| {
         tokio::time::sleep(Duration::from_millis(25 * index)).await;
@@ -214,8 +218,9 @@ async fn any_other_409_comes_back_at_once_and_giving_up_keeps_the_last_message()
     let lab = Lab::new().await;
     let pod =
         lab.until(&lab.put(&lab.pod("a")).await, |pod| pod["spec"]["nodeName"].is_string()).await;
-    let (pods, params, mut calls) =
-        (Api::<Pod>::namespaced(lab.server.client(), &lab.namespace), Default::default(), 0);
+    let pods = Api::<Pod>::namespaced(lab.server.client(), &lab.namespace);
+    let params = Default::default();
+    let mut calls = 0;
     let binding =
         json!({"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "node-0"}});
     let bind = || {
@@ -264,7 +269,8 @@ async fn any_other_409_comes_back_at_once_and_giving_up_keeps_the_last_message()
     assert!(!shown.contains("c3dvcmRmaXNo") && !shown.contains("115, 119"), "{shown}");
 
     let stage = Stage::new().await;
-    let (retry, stale) = (Retry::new().schedule(|| []), stage.cached());
+    let retry = Retry::new().schedule(|| []);
+    let stale = stage.cached();
     retry.update(&stage.maps, "c", increment).await.unwrap();
     let error = retry.run("c", || stage.maps.replace("c", &params, &stale)).await.unwrap_err();
     assert!(
@@ -299,8 +305,8 @@ async fn errors_have_the_servers_reason_and_predicates() {
             .is_kind_not_served()
     );
 
-    let (homeless, params) =
-        (Api::<ConfigMap>::namespaced(stage.user.client(), "absent"), Default::default());
+    let homeless = Api::<ConfigMap>::namespaced(stage.user.client(), "absent");
+    let params = Default::default();
     let map = typed(json!({"metadata": {"name": "c"}}));
     assert!(
         Retry::new()

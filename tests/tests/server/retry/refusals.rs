@@ -28,7 +28,8 @@ async fn an_update_owns_only_what_it_changes() {
     stage.cluster.patch(&web, &json!({"spec": {"replicas": 5}}), "kubectl-edit").await.unwrap();
 
     let api = Api::<Deployment>::namespaced(stage.user.client(), &stage.namespace);
-    let (params, patch) = (PatchParams::apply("operator"), Patch::Apply(&web));
+    let params = PatchParams::apply("operator");
+    let patch = Patch::Apply(&web);
     let error = Retry::new().run("web", || api.patch("web", &params, &patch)).await.unwrap_err();
     assert!(matches!(error, Error::FieldManagerConflict { .. }));
     assert!(
@@ -89,7 +90,8 @@ enum Wrapper {
 #[tokio::test]
 async fn the_general_form_sees_through_wrappers() {
     let stage = Stage::new().await;
-    let (retry, stale) = (Retry::new().schedule(|| [Duration::ZERO; 2]), stage.cached());
+    let retry = Retry::new().schedule(|| [Duration::ZERO; 2]);
+    let stale = stage.cached();
     retry.update(&stage.maps, "c", increment).await.unwrap();
     let replace = async || stage.maps.replace("c", &Default::default(), &stale).await;
     fn gave_up<E: std::fmt::Debug>(result: Result<ConfigMap, Error<E>>) {
@@ -106,7 +108,8 @@ async fn the_general_form_sees_through_wrappers() {
     let mut is_first = true;
     let read_and_replace = || {
         let use_stale = std::mem::take(&mut is_first);
-        let (stage, replace) = (&stage, &replace);
+        let stage = &stage;
+        let replace = &replace;
         async move { if use_stale { replace().await } else { stage.maps.get("c").await } }
     };
     assert_eq!(count(&retry.run("c", read_and_replace).await.unwrap()), "1");

@@ -29,8 +29,10 @@ fn main() -> Result<()> {
         ("a list that never ends, refused", |_| Ok(Box::new(endless_list))),
     ];
     for (name, prepare) in rows {
-        let ((small, _), (large, bytes)) = (weigh(&prepare(1)?)?, weigh(&prepare(10)?)?);
-        let (growth, megabytes) = (large / small, bytes as f64 / 1e6);
+        let (small, _) = weigh(&prepare(1)?)?;
+        let (large, bytes) = weigh(&prepare(10)?)?;
+        let growth = large / small;
+        let megabytes = bytes as f64 / 1e6;
         println!(
             "{name}\t{growth:.1} times a tenth's time ({:.1} ms); {megabytes:.1} MB",
             large * 1e3
@@ -41,7 +43,8 @@ fn main() -> Result<()> {
 
 /// The median time in seconds, and the bytes that one run allocates.
 fn weigh(work: &Work) -> Result<(f64, usize)> {
-    let (region, mut times) = (Region::new(ALLOCATOR), Vec::new());
+    let region = Region::new(ALLOCATOR);
+    let mut times = Vec::new();
     for _ in 0..ROUNDS {
         let began = Instant::now();
         work()?;
@@ -56,7 +59,8 @@ fn changes_below_a_long_key(scale: usize) -> Result<Work> {
         let fields: Map<_, _> = (0..200 * scale).map(|n| (format!("f{n}"), json!(value))).collect();
         json!({"apiVersion": "a.example/v1", "kind": "A", "spec": {"k".repeat(2000 * scale): fields}})
     };
-    let (desired, live) = (object(1), object(2));
+    let desired = object(1);
+    let live = object(2);
     Ok(Box::new(move || {
         ensure!(compare(&desired, &live, "us")?.changes().len() == 200 * scale);
         Ok(())
@@ -69,7 +73,8 @@ fn ignored_paths(scale: usize) -> Result<Work> {
             (0..500 * scale).map(|n| json!({"name": format!("V{n}"), "value": value})).collect();
         json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "a", "env": env}]}})
     };
-    let (desired, live) = (object("1"), object("2"));
+    let desired = object("1");
+    let live = object("2");
     let mut paths = (0..10 * scale).map(|n| format!("spec.containers[*].env[name=V{n}].value"));
     let comparer = paths.try_fold(Comparer::new(), |comparer, path| comparer.ignore(&path))?;
     Ok(Box::new(move || {

@@ -171,7 +171,8 @@ fn attach<P: Parent>(
 ) -> Controller<P> {
     let kind = format!("{}/{}", P::group(&()), P::kind(&()));
     applier.watches.name(&kind, named.as_ref().map(|cache| &cache.watch.place));
-    let (store, applier) = (controller.store(), applier.clone());
+    let store = controller.store();
+    let applier = applier.clone();
     let (sender, woken) = mpsc::unbounded();
     let run = async move {
         let engine = Engine { client, ..applier.engine.clone() };

@@ -67,7 +67,8 @@ pub(super) struct Progress {
 
 impl Pass {
     pub(super) fn new(applier: &Applier, parent: Owner) -> Self {
-        let (membership, parent_kind) = (Membership::new(&parent, ""), kind_name(&parent.target));
+        let membership = Membership::new(&parent, "");
+        let parent_kind = kind_name(&parent.target);
         let is_watched = applier.watches.has_parent(&parent_kind, &membership.parent);
         let (is_outdated, evicted) =
             applier.families.meet(&membership.parent, &parent.revision, is_watched);
@@ -139,7 +140,8 @@ impl Pass {
     }
 
     pub(super) fn in_set(&self, applier: &Applier) -> InSet {
-        let (parent, membership) = (self.parent.clone(), self.membership.clone());
+        let parent = self.parent.clone();
+        let membership = self.membership.clone();
         let is_outdated = applier.families.is_outdated(&membership.parent, &parent.revision);
         InSet {
             parent,
@@ -160,7 +162,8 @@ impl Pass {
         options: &mut Options,
         is_watched: bool,
     ) {
-        let (mut set, progress) = (self.in_set(applier), self.progress());
+        let mut set = self.in_set(applier);
+        let progress = self.progress();
         let record = self.record_in_copy(applier);
         let is_recorded = record.is_some_and(|it| it.covers(&self.membership.set, target))
             || progress.recorded.iter().any(|place| place.covers(target));

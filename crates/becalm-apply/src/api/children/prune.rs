@@ -76,7 +76,8 @@ impl Children<'_> {
     }
 
     fn reason_to_skip(&self) -> Option<Pruned> {
-        let (pass, progress) = (&self.pass, self.pass.progress());
+        let pass = &self.pass;
+        let progress = self.pass.progress();
         if pass.is_read_only() {
             Some(Pruned::skip("the pass only looked"))
         } else if !progress.errors.is_empty()
@@ -94,8 +95,10 @@ impl Children<'_> {
 
     /// What the parent's sets want, and what this pass has to add to the record.
     fn wants(&self) -> (Wants, Update) {
-        let (pass, progress) = (&self.pass, self.pass.progress());
-        let (set, mut wants) = (pass.membership.set.clone(), Wants::default());
+        let pass = &self.pass;
+        let progress = self.pass.progress();
+        let set = pass.membership.set.clone();
+        let mut wants = Wants::default();
         let mut update = Update { set, used: Vec::new(), applied: Vec::new(), emptied: Vec::new() };
         for child in progress
             .children
@@ -142,7 +145,8 @@ impl Children<'_> {
     }
 
     pub(super) async fn read_record(&self) -> Result<Option<Record>, Error> {
-        let (parent, engine) = (&self.pass.parent, &self.applier.engine);
+        let parent = &self.pass.parent;
+        let engine = &self.applier.engine;
         engine
             .ask(&parent.target, |answers| record::read(answers, parent, &engine.settings.manager))
             .await
@@ -160,7 +164,8 @@ impl Children<'_> {
         (record, update): (&Record, &Update),
         mut pruned: Pruned,
     ) -> Pruned {
-        let (applier, parent) = (self.applier, &self.pass.membership.parent);
+        let applier = self.applier;
+        let parent = &self.pass.membership.parent;
         let there: HashSet<String> = survey.members.iter().map(|it| it.target.id()).collect();
         if pruned.errors.is_empty() {
             let gone = applier.families.remove_children(parent, |id, child| {
@@ -181,7 +186,8 @@ impl Children<'_> {
         let order: Vec<(String, String)> =
             known.into_iter().map(|it| (sets::child_id(&it.target), it.set)).collect();
 
-        let (owner, manager) = (&*self.pass.parent, &*applier.engine.settings.manager);
+        let owner = &*self.pass.parent;
+        let manager = &*applier.engine.settings.manager;
         // The patch is bound to a version, so the answer to the pass's last patch will do for a read.
         let known = self.pass.progress().patched_parent.clone();
         let known = known.map(|latest| parent::as_read(owner, &latest)).unwrap_or_default();

@@ -134,8 +134,8 @@ impl<K: Applicable> Running<'_, K> {
         recorded: &mut Vec<Target>,
     ) -> Result<Reconciled<K>, Error> {
         let Apply { applier, target, desired, cached, options, .. } = &mut self.apply;
-        let (parent, writes) =
-            (&pass.membership.parent, matches!(self.goal, Goal::Apply) && !options.is_waiting);
+        let parent = &pass.membership.parent;
+        let writes = matches!(self.goal, Goal::Apply) && !options.is_waiting;
         pass.want(applier, target, Some(Pending::Unapplied));
         let taken = if writes { pass.take(target) } else { Ok(()) };
         let has_taken = writes && taken.is_ok();
@@ -183,7 +183,8 @@ impl<K: Applicable> Running<'_, K> {
     }
 
     async fn unless_absent(self, health: Option<Health>) -> Result<Reconciled<K>, Error> {
-        let (applier, target) = (self.apply.applier.clone(), self.apply.target.clone());
+        let applier = self.apply.applier.clone();
+        let target = self.apply.target.clone();
         let may_skip = self.apply.options.skips_if_not_served;
         let remembered = may_skip.then(|| applier.kinds.absence(&target)).flatten();
         if may_skip && is_absent(health, remembered) {

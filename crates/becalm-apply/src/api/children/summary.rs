@@ -73,7 +73,8 @@ impl Children<'_> {
         let times = progress.children.iter().map(|child| child.call_again_in);
         let call_again_in =
             times.chain([progress.call_again_in, pruned.call_again_in()]).flatten().min();
-        let (children, errors) = (progress.children, progress.errors);
+        let children = progress.children;
+        let errors = progress.errors;
         Summary { children, errors, call_again_in, pruned, parent: progress.patched_parent }
     }
 }

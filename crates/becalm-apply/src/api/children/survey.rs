@@ -44,7 +44,8 @@ impl Children<'_> {
         place: &Target,
         may_start: bool,
     ) -> Option<Arc<Cache>> {
-        let (pass, parent) = (&self.pass, &self.pass.membership.parent);
+        let pass = &self.pass;
+        let parent = &self.pass.membership.parent;
         let cache = self.applier.watches.cache(&pass.parent_kind, parent, place, may_start)?;
         matches!(cache.watch.health_for(parent).await, Health::Running | Health::NotServed)
             .then_some(cache)

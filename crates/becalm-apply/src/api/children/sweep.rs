@@ -110,7 +110,8 @@ impl Children<'_> {
         subject: Subject,
         start: Start,
     ) -> Result<Result<Deletion, Skip>, Error> {
-        let (families, parent) = (&self.applier.families, &self.pass.membership.parent);
+        let families = &self.applier.families;
+        let parent = &self.pass.membership.parent;
         let removal =
             Removal { allows_data_loss: self.allows_data_loss, subject, ..Removal::default() };
         let options =

@@ -55,7 +55,8 @@ pub(in crate::plan) fn with_owners<'v>(
         match name {
             "apiVersion" | "kind" | "status" => {}
             "metadata" => {
-                let (first, second) = (&first[name], &second[name]);
+                let first = &first[name];
+                let second = &second[name];
                 place.below("f:labels".into()).walk(
                     &first["labels"],
                     &second["labels"],

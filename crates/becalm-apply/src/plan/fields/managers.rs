@@ -20,7 +20,9 @@ pub(super) fn store(live: &Live, edit: Edit) -> Step<()> {
 
 /// Makes these fields ours alone if they are not, and if `policy` allows.
 pub(super) fn take(call: &Call, live: &Live, paths: &[FieldPath], policy: Conflicts) -> Step<()> {
-    let (mut edit, mut conflicts, mut has_taken) = (edit(call, live), Vec::new(), false);
+    let mut edit = edit(call, live);
+    let mut conflicts = Vec::new();
+    let mut has_taken = false;
     for path in paths {
         if let Some(keys) = path.fields_v1_keys(&live.raw).filter(|keys| !edit.is_ours_alone(keys))
         {

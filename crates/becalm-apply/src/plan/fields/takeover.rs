@@ -47,7 +47,8 @@ pub(in crate::plan) fn prepare(
     relation: &Relation<'_>,
     body: &Value,
 ) -> Step<()> {
-    let (metadata, mut edit) = (live.metadata(), edit(call, live));
+    let metadata = live.metadata();
+    let mut edit = edit(call, live);
     if is_pending(call, state, metadata) {
         let is_chosen = |entry: &ManagedFieldsEntry| is_to_take_over(call, state, metadata, entry);
         edit.take_entries(|entry| is_chosen(entry) || is_our_replace(call, entry));

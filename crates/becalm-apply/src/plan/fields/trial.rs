@@ -50,7 +50,8 @@ impl<'t> Trial<'t> {
         live: &'t Live,
         attempt: &'t Attempt,
     ) -> Self {
-        let (body, mut predicted) = (&attempt.body, patched(live));
+        let body = &attempt.body;
+        let mut predicted = patched(live);
         let mut as_sent = [attempt.pinned.clone(), call.unfilled(&live.raw)].concat();
         let account =
             call.unmoved_account(|| live.raw.clone()).into_iter().flat_map(|(paths, _)| paths);

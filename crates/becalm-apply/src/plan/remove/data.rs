@@ -18,7 +18,8 @@ pub(in crate::plan) fn is_lost_with(
     live: &Live,
     propagation: &PropagationPolicy,
 ) -> Step<bool> {
-    let (target, live) = (&call.target, &live.raw);
+    let target = &call.target;
+    let live = &live.raw;
     if data::is_data(target) {
         return Ok(true);
     }

@@ -69,7 +69,8 @@ pub(super) fn decide(call: &Call, state: &State, removal: &Removal) -> Step<Done
 }
 
 fn check_subject(call: &Call, live: &Live, subject: &Subject) -> Result<(), Error> {
-    let (metadata, manager) = (live.metadata(), call.manager());
+    let metadata = live.metadata();
+    let manager = call.manager();
     let (is_it, reason) = match (subject, &call.options.set) {
         (Subject::Pod { version }, _) => (metadata.resource_version == *version, "it has changed"),
         (Subject::Child { uid, is_in_any_set, .. }, Some(set)) => {

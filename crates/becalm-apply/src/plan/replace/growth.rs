@@ -101,7 +101,8 @@ fn cannot_grow<T>(call: &Call, reason: String, is_temporary: bool) -> Step<T> {
 
 /// Whether the claim's request has to change.
 fn needs_resizing(call: &Call, live: &Live, claim: &Claim<'_>) -> Step<bool> {
-    let (name, wanted) = (claim.name(), claim.wanted);
+    let name = claim.name();
+    let wanted = claim.wanted;
     let is_bound = claim.stored["status"]["phase"] == "Bound";
     if claim.is_too_small() {
         return if is_bound {
@@ -110,7 +111,8 @@ fn needs_resizing(call: &Call, live: &Live, claim: &Claim<'_>) -> Step<bool> {
             cannot_grow(call, format!("the claim {name} is not bound"), true)
         };
     }
-    let (request, capacity) = (claims::size(claim.stored), claims::capacity(claim.stored));
+    let request = claims::size(claim.stored);
+    let capacity = claims::capacity(claim.stored);
     let template = claims::template_sizes(&live.raw).find(|(it, _)| *it == claim.template);
     let template = template.map_or(&Value::Null, |(_, size)| size);
     if is_less(wanted, template) && is_less(wanted, capacity) {

@@ -100,7 +100,8 @@ pub(in crate::plan) fn check_replacement(
     live: &Live,
     fields: &[String],
 ) -> Step<()> {
-    let (object, body) = (call.target.to_string(), replacement(call, live)?);
+    let object = call.target.to_string();
+    let body = replacement(call, live)?;
     match refusal_of_create(call, state, live)? {
         Some(status) if refusal::is_held(&status.message) => {
             return fail(Error::HeldByOldObject {

@@ -68,7 +68,8 @@ fn revision(object: &Value) -> Revision {
 }
 
 fn is_current(answers: &Answers, parent: &Owner, fresh: &Value) -> Step<bool> {
-    let (copy, now) = (&parent.revision, revision(fresh));
+    let copy = &parent.revision;
+    let now = revision(fresh);
     // A deletion cannot be taken back, so no later edit changes what is to become of the children.
     if copy.uid != now.uid || parent.is_terminating {
         return Ok(copy.uid == now.uid);

@@ -84,7 +84,8 @@ impl Prune<'_> {
     }
 
     pub(crate) fn verdict(&self, Member { target, object }: &Member) -> Verdict {
-        let (metadata, id) = (object.metadata(), target.id());
+        let metadata = object.metadata();
+        let id = target.id();
         let is_applied = self.wants.applied.contains(&id)
             || metadata.uid.as_ref().is_some_and(|uid| self.wants.applied_uids.contains(uid));
         let is_owned = owner::controller(metadata).is_some();

@@ -105,7 +105,8 @@ fn suspects<'l>(call: &Call, live: &'l Live, status: &Status) -> Suspects<'l> {
     let meets_any =
         |path: &FieldPath, paths: &[FieldPath]| paths.iter().any(|other| path.overlaps(other));
 
-    let (table, unchangeable) = (immutable::paths(target), blamed(refusal::is_unchangeable));
+    let table = immutable::paths(target);
+    let unchangeable = blamed(refusal::is_unchangeable);
     let mut known =
         if table.iter().any(|path| meets_any(path, &unchangeable)) { table } else { Vec::new() };
     // A CRD's rule may give any message, and may sit on any parent of the field.

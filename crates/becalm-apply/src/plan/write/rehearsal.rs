@@ -27,7 +27,8 @@ pub(in crate::plan) fn ask<'s>(
     if kinds::has_dictated_name(&call.target) {
         return Ok(None);
     }
-    let (name, mut body) = (other_name(call, round), recreate::replacement(call, live)?);
+    let name = other_name(call, round);
+    let mut body = recreate::replacement(call, live)?;
     carried::unmark(&mut body);
     body["metadata"]["name"] = json!(name);
     // The first answer stands, though carried values and held ports follow the live object.

@@ -15,7 +15,8 @@ const GROUP: &str = "gateway.networking.k8s.io";
 const PASSING: [&str; 5] = ["AddressNotAssigned", "NotReconciled", "Pending", "Unknown", "Waiting"];
 
 pub(super) fn judge(group: &str, object: &Value) -> Option<Readiness> {
-    let (spec, status) = (&object["spec"], &object["status"]);
+    let spec = &object["spec"];
+    let status = &object["status"];
     let is_its_own = is_within(group, GROUP) || is_within(group, "gateway.networking.x-k8s.io");
     if status["parents"][0]["parentRef"].is_object()
         || (is_its_own && spec["parentRefs"].is_array())

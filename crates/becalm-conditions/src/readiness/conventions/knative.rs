@@ -24,8 +24,8 @@ pub(super) fn judge(group: &str, object: &Value) -> Option<Readiness> {
         return decides.then(|| required(object, succeeded, "Succeeded", State::Failed));
     }
     let answer = is_knative.then(|| required(object, ready, "Ready", State::Failed))?;
-    let (created, serving) =
-        (&status["latestCreatedRevisionName"], &status["latestReadyRevisionName"]);
+    let created = &status["latestCreatedRevisionName"];
+    let serving = &status["latestReadyRevisionName"];
     Some(match answer.is_ready() && created.is_string() && created != serving {
         true => progressing("RollingOut", "its latest revision is not ready yet"),
         false => answer,

@@ -66,7 +66,8 @@ fn limit_range_item(item: &mut Draft<'_>) {
 }
 
 fn pod_cidrs(spec: &mut Draft<'_>) {
-    let (single, first) = (spec.get("podCIDR"), spec.get("podCIDRs").items().first().copied());
+    let single = spec.get("podCIDR");
+    let first = spec.get("podCIDRs").items().first().copied();
     if single.is_null() {
         spec.set("podCIDR", first.unwrap_or(Node::Null));
     } else if first != Some(single) {

@@ -166,7 +166,8 @@ impl<'t> Written<'t> {
         {
             let mut power = 0;
             while bytes % 1024 == 0 {
-                (bytes, power) = (bytes / 1024, power + 1);
+                bytes /= 1024;
+                power += 1;
             }
             return format!("{sign}{bytes}{}", BINARY_SUFFIXES[power]);
         }
@@ -201,7 +202,8 @@ impl Decimal {
     fn multiply_add(&mut self, factor: u32, mut carry: u32) {
         for digit in &mut self.digits {
             carry += u32::from(*digit) * factor;
-            (*digit, carry) = ((carry % 10) as u8, carry / 10);
+            *digit = (carry % 10) as u8;
+            carry /= 10;
         }
         while carry > 0 {
             self.digits.push((carry % 10) as u8);

@@ -63,7 +63,8 @@ struct Pass<'p> {
 impl Pass<'_> {
     /// Holds what the process has written so far against the rules.
     async fn judge(&mut self, world: &mut World<'_>) {
-        let (index, parent) = (self.index, &self.parent);
+        let index = self.index;
+        let parent = &self.parent;
         let written = std::mem::take(&mut *self.process.written.lock().unwrap());
         let mut changes = Vec::new();
         for slot in SLOTS.into_iter().filter(|slot| written.contains(&slot.name(parent))) {
@@ -138,7 +139,8 @@ async fn calm_pass(world: &mut World<'_>, process: &Process, index: usize, paren
 impl History<'_> {
     async fn step(&mut self) {
         let world = &mut self.world;
-        let (index, which) = (world.rng.usize(..2), world.rng.usize(..2));
+        let index = world.rng.usize(..2);
+        let which = world.rng.usize(..2);
         match world.rng.u16(..1000) {
             0..400 => world.edit_parent(index).await,
             400..540 => {
@@ -160,7 +162,8 @@ impl History<'_> {
     }
 
     async fn rebuild(&mut self, which: usize) {
-        let (process, rng) = (&mut self.processes[which], &mut self.world.rng);
+        let process = &mut self.processes[which];
+        let rng = &mut self.world.rng;
         process.stop_controllers().await;
         let forgets = rng.bool();
         if forgets {
@@ -175,11 +178,13 @@ impl History<'_> {
     /// A pass with faults. At a held request it is dropped, or others act before it goes on.
     async fn rough_pass(&mut self, which: usize, index: usize) {
         let Self { world, processes } = self;
-        let (process, other) = (&processes[which], &processes[1 - which]);
+        let process = &processes[which];
+        let other = &processes[1 - which];
         if world.rng.bool() {
             world.replace_parent(index, world.lab.get(&world.parents[index]).await);
         }
-        let (parent, version) = (world.parents[index].clone(), world.version);
+        let parent = world.parents[index].clone();
+        let version = world.version;
         let mut pass = Pass {
             process,
             index,
@@ -305,7 +310,8 @@ async fn pause(world: &mut World<'_>, index: usize, tries: usize) {
 /// The uids of the Jobs that were ever made for each value.
 fn watch_runs(server: &TestServer) -> Arc<Mutex<BTreeMap<String, BTreeSet<Option<String>>>>> {
     let runs = Arc::<Mutex<BTreeMap<_, BTreeSet<_>>>>::default();
-    let (jobs, seen) = (Api::<Job>::all(server.client()), runs.clone());
+    let jobs = Api::<Job>::all(server.client());
+    let seen = runs.clone();
     tokio::spawn(async move {
         let mut jobs = pin!(watcher(jobs, Default::default()).default_backoff().touched_objects());
         while let Some(job) = jobs.next().await {
@@ -346,7 +352,8 @@ async fn no_child_is_lost_or_leaked_in_any_history() {
         tally: BTreeMap::new(),
     };
     world.change_gadgets().await;
-    let (runs, mut history) = (watch_runs(&server), History { world, processes });
+    let runs = watch_runs(&server);
+    let mut history = History { world, processes };
     history.processes[0].start_controllers();
 
     // The controllers' timing shifts the dice, so the run goes on until it has met every case.

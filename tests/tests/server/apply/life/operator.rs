@@ -76,10 +76,12 @@ pub(super) struct Process {
 impl Process {
     pub(super) async fn start(server: &TestServer, name: &str, mut rng: Rng) -> Self {
         let proxy = server.proxy(&server.superuser(name).await.unwrap()).await.unwrap();
-        let (has_faults, written) = (Arc::<AtomicBool>::default(), Arc::<Mutex<_>>::default());
+        let has_faults = Arc::<AtomicBool>::default();
+        let written = Arc::<Mutex<_>>::default();
         let applier = Applier::new(proxy.client(), US, Conflicts::Force);
         let process = Self { proxy, has_faults, written, applier, controllers: Vec::new() };
-        let (has_faults, written) = (process.has_faults.clone(), process.written.clone());
+        let has_faults = process.has_faults.clone();
+        let written = process.written.clone();
         process.proxy.intercept(move |call| {
             if call.is_write() {
                 written.lock().unwrap().extend(call.name().map(String::from));

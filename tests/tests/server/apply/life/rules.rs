@@ -126,7 +126,8 @@ impl Family {
         let wants = spec::wants(parent);
         let slots = SLOTS.into_iter().filter(|slot| has_gadgets || slot.kind != "Gadget");
         slots.filter(|_| parent["spec"]["paused"] != true).find_map(|slot| {
-            let (child, set) = (self.stored.get(&slot), self.ours.get(&slot));
+            let child = self.stored.get(&slot);
+            let set = self.ours.get(&slot);
             let problem = match (wants.get(&slot), child.zip(set)) {
                 (Some(want), None) if want.is_applied() && child.is_none() => "is missing",
                 (Some(want), Some((child, _))) if want.is_applied() => {

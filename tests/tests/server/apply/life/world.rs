@@ -42,7 +42,8 @@ impl World<'_> {
 
     #[track_caller]
     pub(super) fn fail(&self, index: usize, problem: &str) -> ! {
-        let (history, family) = (self.history.join("\n"), &self.families[index]);
+        let history = self.history.join("\n");
+        let family = &self.families[index];
         panic!("{problem}\n\n{history}\n\n{}\n\n{family:?}", self.parents[index]);
     }
 
@@ -85,7 +86,8 @@ impl World<'_> {
     }
 
     pub(super) async fn edit_parent(&mut self, index: usize) {
-        let (rng, parent) = (&mut self.rng, &self.parents[index]);
+        let rng = &mut self.rng;
+        let parent = &self.parents[index];
         let slot = rng.choice(SLOTS).unwrap();
         let mode = match rng.u8(..20) {
             0..4 => "wait",
@@ -94,7 +96,8 @@ impl World<'_> {
             7 | 8 => "outlive",
             _ => "apply",
         };
-        let (set, value) = (rng.choice(SETS).unwrap().into(), rng.u8(..3).to_string());
+        let set = rng.choice(SETS).unwrap().into();
+        let value = rng.u8(..3).to_string();
         let want = Some(Want { set, mode: mode.into(), value }).filter(|_| rng.u8(..5) < 3);
         let patch = match rng.u8(..60) {
             _ if parent["spec"]["paused"] == true && rng.bool() => {
@@ -119,8 +122,10 @@ impl World<'_> {
 
     /// Someone edits, deletes, takes or imitates a child.
     pub(super) async fn meddle(&mut self, index: usize, slot: Slot) {
-        let (named, family) = (self.named(index, slot), &self.families[index]);
-        let (child, is_ours) = (family.stored.get(&slot), family.ours.contains_key(&slot));
+        let named = self.named(index, slot);
+        let family = &self.families[index];
+        let child = family.stored.get(&slot);
+        let is_ours = family.ours.contains_key(&slot);
         if child.is_some_and(|it| it.is_terminating) || (slot.kind == "Gadget" && !self.has_gadgets)
         {
             return;
@@ -172,7 +177,8 @@ impl World<'_> {
             self.has_gadgets = false;
         } else {
             self.lab.server.install_crd(&typed(crd)).await.unwrap();
-            (self.version, self.has_gadgets) = (other, true);
+            self.version = other;
+            self.has_gadgets = true;
         }
         for index in 0..2 {
             self.refresh(index).await;

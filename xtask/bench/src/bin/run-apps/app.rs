@@ -28,7 +28,8 @@ pub(crate) struct AppStatus {
 type Children = (ConfigMap, Secret, ServiceAccount, Service, Deployment);
 
 pub(crate) fn children(app: &App) -> serde_json::Result<Children> {
-    let (name, labels) = (app.name_any(), json!({"app": app.name_any()}));
+    let name = app.name_any();
+    let labels = json!({"app": app.name_any()});
     let container = json!({"name": "app", "image": app.spec.image, "ports": [{"containerPort": 80}],
         "envFrom": [{"configMapRef": {"name": name}}, {"secretRef": {"name": name}}]});
     let pod = json!({"serviceAccountName": name, "containers": [container]});

@@ -70,7 +70,8 @@ async fn main() -> Result<()> {
     };
     let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
     let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
-    let (client, began) = (Client::try_from(config)?, Instant::now());
+    let client = Client::try_from(config)?;
+    let began = Instant::now();
     let progress: &Progress = Box::leak(Box::new(Progress(Mutex::new((HashSet::new(), began)))));
     let measure = async {
         let seconds = (progress.rest(parents.parse()?).await? - began).as_secs_f64();
