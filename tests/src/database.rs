@@ -3,7 +3,7 @@
 use std::{collections::HashMap, future::pending, sync::Arc};
 
 use anyhow::{Context, Result};
-use becalm_testenv::{Requests, TestServer, User};
+use becalm_testenv::{Requests, TestServer};
 use example_database::{Database, apply_children};
 use futures::stream;
 use kube::{Client, CustomResourceExt, ResourceExt};
@@ -13,21 +13,17 @@ use tokio::{
     task::JoinHandle,
 };
 
-use crate::{Cluster, eventually, manifests, operator::condition};
+use crate::{eventually, fixture::Fixture, operator::condition};
 
 /// The operator's account, its role and their binding.
 pub const RBAC: &str = include_str!("../../crates/example-database/rbac.yaml");
 /// The name under which the server knows that account.
 pub const ACCOUNT: &str = "system:serviceaccount:default:example-database";
 
-/// A server that has the CRD and the role. Its objects are in the namespace `default`.
-pub struct Rig<'s> {
-    /// The server.
-    pub server: &'s TestServer,
-    /// An administrator's client.
-    pub cluster: Cluster,
-    /// The operator's account.
-    pub account: User,
+/// The operator on a server that has its CRD and its role. Its objects are in the namespace `default`.
+pub struct ExampleDatabase<'s> {
+    /// Its user is the operator's account.
+    pub fixture: Fixture<'s>,
     running: Option<Running>,
 }
 
@@ -58,19 +54,13 @@ pub fn has_ready(database: &Value, status: &str) -> bool {
     ready["status"] == status && ready["observedGeneration"] == database["metadata"]["generation"]
 }
 
-impl<'s> Rig<'s> {
+impl<'s> ExampleDatabase<'s> {
     /// Installs the CRD and the role. The operator does not run yet.
     pub async fn install(server: &'s TestServer) -> Result<Self> {
         server.install_crd(&Database::crd()).await?;
-        let cluster = Cluster::new(server.client());
-        for object in manifests::from_yaml(RBAC)? {
-            cluster.apply(&object, "installer").await?;
-        }
-        let account = server.user(ACCOUNT).await?;
-        let limited = Cluster::new(account.client());
-        let all = "/apis/becalm.example/v1/databases";
-        eventually("the role is in force", async || Ok(limited.get_path(all).await.ok())).await?;
-        Ok(Self { server, cluster, account, running: None })
+        let fixture =
+            Fixture::with_role(server, RBAC, ACCOUNT, "/apis/becalm.example/v1/databases").await?;
+        Ok(Self { fixture, running: None })
     }
 
     /// Ends the operator wherever it is, and with it all that it remembers.
@@ -83,7 +73,7 @@ impl<'s> Rig<'s> {
 
     /// Kills the operator if it runs, and starts a new one.
     pub async fn restart(&mut self) {
-        self.restart_with(self.account.client()).await;
+        self.restart_with(self.fixture.user.client()).await;
     }
 
     /// As [`restart`](Self::restart), with this client.
@@ -122,21 +112,21 @@ impl<'s> Rig<'s> {
 
     /// The operator's requests while `code` runs.
     pub async fn requests_of<T>(&self, code: impl Future<Output = Result<T>>) -> Result<Requests> {
-        let audit = self.server.audit();
+        let audit = self.fixture.server.audit();
         code.await?;
-        Ok(audit.requests().await?.user(self.account.name()))
+        Ok(audit.requests().await?.user(self.fixture.user.name()))
     }
 
     /// Creates a Database.
     pub async fn create(&self, name: &str, groups: Value) -> Result<Value> {
         let mut database = object("Database", name);
         database["spec"] = json!({"image": "database:1", "storage": "1Gi", "groups": groups});
-        self.cluster.create(&database, "user").await
+        self.fixture.cluster.create(&database, "user").await
     }
 
     /// Merges this into a Database's spec.
     pub async fn set(&self, name: &str, spec: Value) -> Result<Value> {
-        self.cluster.patch(&object("Database", name), &json!({"spec": spec}), "user").await
+        self.fixture.cluster.patch(&object("Database", name), &json!({"spec": spec}), "user").await
     }
 
     /// Waits until an object exists and passes a test.
@@ -149,7 +139,7 @@ impl<'s> Rig<'s> {
         let mut last = None;
         let what = format!("the {kind} {name} is as expected");
         let found = eventually(&what, async || {
-            last = self.cluster.get(&object(kind, name)).await.ok();
+            last = self.fixture.cluster.get(&object(kind, name)).await.ok();
             Ok(last.clone().filter(&test))
         });
         found.await.with_context(|| format!("its status: {}", last.unwrap_or_default()["status"]))
@@ -163,12 +153,12 @@ impl<'s> Rig<'s> {
     /// The objects of one kind whose names start so, and that are not being deleted.
     pub async fn list(&self, kind: &str, prefix: &str) -> Result<Vec<Value>> {
         let sample = object(kind, "");
-        let (plural, _) = self.cluster.discover(&sample).await?;
+        let (plural, _) = self.fixture.cluster.discover(&sample).await?;
         let version = sample["apiVersion"].as_str().unwrap_or_default();
         let root = if version == "v1" { "api" } else { "apis" };
         let path = format!("/{root}/{version}/namespaces/default/{plural}");
         let mut items: Vec<Value> =
-            serde_json::from_value(self.cluster.get_path(&path).await?["items"].take())?;
+            serde_json::from_value(self.fixture.cluster.get_path(&path).await?["items"].take())?;
         items.retain(|item| {
             let metadata = &item["metadata"];
             metadata["name"].as_str().is_some_and(|name| name.starts_with(prefix))
@@ -184,7 +174,7 @@ impl<'s> Rig<'s> {
     }
 }
 
-impl Drop for Rig<'_> {
+impl Drop for ExampleDatabase<'_> {
     fn drop(&mut self) {
         self.running.iter().for_each(|running| running.task.abort());
     }

@@ -2,6 +2,7 @@
 
 mod cluster;
 pub mod database;
+pub mod fixture;
 pub mod judge;
 pub mod manifests;
 pub mod operator;

@@ -14,3 +14,19 @@ pub fn read(path: &Path) -> Result<Vec<Value>> {
 pub fn from_yaml(text: &str) -> Result<Vec<Value>> {
     Ok(becalm_chaos::manifests::parse(text)?)
 }
+
+/// One object from YAML.
+pub fn yaml(text: &str) -> Value {
+    from_yaml(text).unwrap().remove(0)
+}
+
+/// The value as a Rust type.
+pub fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+/// The object after a merge patch.
+pub fn changed(mut object: Value, patch: Value) -> Value {
+    json_patch::merge(&mut object, &patch);
+    object
+}

@@ -1,6 +1,6 @@
 //! The example operator, running as a process under its own RBAC role.
 
-pub mod scenes;
+pub mod classic_bugs;
 
 use std::{
     ffi::OsString,
@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use becalm_testenv::{TestServer, User};
+use becalm_testenv::TestServer;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::{
@@ -17,7 +17,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::{Cluster, eventually, manifests};
+use crate::{eventually, fixture::Fixture};
 
 /// The operator's account, its role and their binding.
 pub const RBAC: &str = include_str!("../../../crates/example-operator/rbac.yaml");
@@ -32,14 +32,10 @@ pub const EDITOR: &str = "kubectl-edit";
 pub const REPAIRS: &str =
     r#"becalm_out_of_band_modifications_total{component_name="priorityclass/main"}"#;
 
-/// A server with the Registry `main`, and the operator.
-pub struct Rig<'s> {
-    /// The server.
-    pub server: &'s TestServer,
-    /// An administrator's client.
-    pub cluster: Cluster,
-    /// The operator's account.
-    pub account: User,
+/// The operator's process, beside the Registry `main`.
+pub struct ExampleOperator<'s> {
+    /// Its user is the operator's account.
+    pub fixture: Fixture<'s>,
     program: Vec<OsString>,
     log: NamedTempFile,
     supervisor: Option<Child>,
@@ -64,15 +60,14 @@ pub fn condition<'v>(object: &'v Value, type_: &str) -> &'v Value {
     conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
 }
 
-impl<'s> Rig<'s> {
+impl<'s> ExampleOperator<'s> {
     /// Installs the CRD, the role and a Registry, and runs `program` until that has settled.
     pub async fn start(server: &'s TestServer, program: Vec<OsString>) -> Result<Self> {
         let crd = Command::new(&program[0]).args(&program[1..]).arg("--print-crd").output()?;
         server.install_crd(&serde_json::from_slice(&crd.stdout)?).await?;
-        let cluster = Cluster::new(server.client());
-        for object in manifests::from_yaml(RBAC)? {
-            cluster.apply(&object, "installer").await?;
-        }
+        let fixture =
+            Fixture::with_role(server, RBAC, ACCOUNT, "/apis/becalm.example/v1/registries").await?;
+        let cluster = &fixture.cluster;
         if server.minor_version() == 30 {
             // This version sends an empty list of policies without `items`, which kube cannot read.
             let mut policy = object("ValidatingAdmissionPolicy");
@@ -87,16 +82,12 @@ impl<'s> Rig<'s> {
             "pruneSchedule": "0 3 * * *", "priority": 1000, "unavailablePairs": []});
         cluster.apply(&registry, "installer").await?;
 
-        let account = server.user(ACCOUNT).await?;
-        let limited = Cluster::new(account.client());
-        eventually("the role is in force", async || Ok(limited.get(&registry).await.ok())).await?;
         let log = NamedTempFile::new()?;
-        let metrics_address = String::new();
-        let mut rig =
-            Self { server, cluster, account, program, log, supervisor: None, metrics_address };
-        rig.restart().await?;
-        rig.settled().await?;
-        Ok(rig)
+        let mut example =
+            Self { fixture, program, log, supervisor: None, metrics_address: String::new() };
+        example.restart().await?;
+        example.settled().await?;
+        Ok(example)
     }
 
     /// Ends the operator with SIGKILL.
@@ -109,7 +100,7 @@ impl<'s> Rig<'s> {
         self.kill();
         let mut command = Command::new("/bin/sh");
         command.args(["-c", SUPERVISOR, "supervisor"]).args(&self.program);
-        command.arg("--kubeconfig").arg(self.account.kubeconfig());
+        command.arg("--kubeconfig").arg(self.fixture.user.kubeconfig());
         command.args(["--metrics-addr", "127.0.0.1:0"]).env("NO_COLOR", "1");
         self.log = NamedTempFile::new()?;
         self.supervisor = Some(command.stdin(Stdio::piped()).stderr(self.log.reopen()?).spawn()?);
@@ -145,14 +136,14 @@ impl<'s> Rig<'s> {
 
     /// Sends a merge patch to the Registry or one of its objects.
     pub async fn edit(&self, kind: &str, patch: Value) -> Result<Value> {
-        self.cluster.patch(&object(kind), &patch, EDITOR).await
+        self.fixture.cluster.patch(&object(kind), &patch, EDITOR).await
     }
 
     /// Waits until the Registry, or its object of this kind, exists and passes a test.
     pub async fn until(&self, kind: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
         let what = format!("the {kind} is as expected");
         let found = eventually(&what, async || {
-            Ok(self.cluster.get(&object(kind)).await.ok().filter(&test))
+            Ok(self.fixture.cluster.get(&object(kind)).await.ok().filter(&test))
         });
         found
             .await
@@ -189,7 +180,7 @@ impl<'s> Rig<'s> {
     }
 }
 
-impl Drop for Rig<'_> {
+impl Drop for ExampleOperator<'_> {
     fn drop(&mut self) {
         self.kill();
     }

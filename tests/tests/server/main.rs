@@ -9,7 +9,6 @@ mod database;
 mod equality;
 mod fights;
 mod harness;
-mod lab;
 mod operator;
 mod program;
 mod proxy;
@@ -26,26 +25,11 @@ use std::{
 };
 
 use becalm_testenv::TestServer;
+use becalm_tests::{
+    fixture::{Fixture, cluster, server},
+    manifests::{changed, typed, yaml},
+};
 use serde_json::Value;
-
-async fn server() -> &'static TestServer {
-    TestServer::shared().await.unwrap()
-}
-
-/// The shared server that is most like a real cluster.
-async fn cluster() -> &'static TestServer {
-    let options = TestServer::builder().with_controllers().with_fake_kubelet();
-    options.with_service_accounts().with_dual_stack().with_webhooks().shared().await.unwrap()
-}
-
-/// One object from YAML.
-fn yaml(text: &str) -> Value {
-    becalm_tests::manifests::from_yaml(text).unwrap().remove(0)
-}
-
-fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {
-    serde_json::from_value(value).unwrap()
-}
 
 /// The message of the panic that a future must end in.
 async fn panic_message(future: impl Future<Output = ()>) -> String {

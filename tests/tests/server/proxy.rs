@@ -17,14 +17,15 @@ use tokio::{
     process::Command,
 };
 
-use crate::{lab::Lab, server, typed};
+use crate::{Fixture, server, typed};
 
-async fn proxied() -> (Lab<'static>, Proxy, Cluster) {
-    let lab = Lab::on(server().await).await;
-    let proxy = lab.server.proxy(&lab.server.superuser(&lab.namespace).await.unwrap()).await;
+async fn proxied() -> (Fixture<'static>, Proxy, Cluster) {
+    let fixture = Fixture::on(server().await).await;
+    let proxy =
+        fixture.server.proxy(&fixture.server.superuser(&fixture.namespace).await.unwrap()).await;
     let proxy = proxy.unwrap();
     let through = Cluster::new(proxy.client());
-    (lab, proxy, through)
+    (fixture, proxy, through)
 }
 
 fn code(error: &anyhow::Error) -> Option<u16> {
@@ -36,7 +37,7 @@ fn code(error: &anyhow::Error) -> Option<u16> {
 
 #[tokio::test]
 async fn a_fault_strikes_before_or_after_the_commit_as_asked() {
-    let (lab, proxy, through) = proxied().await;
+    let (fixture, proxy, through) = proxied().await;
     let answers = Arc::new(Mutex::new(Vec::new()));
     let heard = answers.clone();
     proxy
@@ -48,35 +49,35 @@ async fn a_fault_strikes_before_or_after_the_commit_as_asked() {
         (Fault::reset().after_commit(), None, true),
     ];
     for (number, (fault, answer, is_stored)) in cases.into_iter().enumerate() {
-        let map = lab.object("v1", "ConfigMap", &number.to_string());
+        let map = fixture.object("v1", "ConfigMap", &number.to_string());
         proxy.intercept_write(0, fault);
         assert_eq!(code(&through.create(&map, "us").await.unwrap_err()), answer, "{fault:?}");
-        assert_eq!(lab.cluster.get(&map).await.is_ok(), is_stored, "{fault:?}");
+        assert_eq!(fixture.cluster.get(&map).await.is_ok(), is_stored, "{fault:?}");
     }
     assert_eq!(*answers.lock().unwrap(), cases.map(|case| case.1));
 
     let delay = Duration::from_millis(200);
     let began = Instant::now();
     proxy.intercept_write(0, Fault::delay(delay));
-    through.create(&lab.object("v1", "ConfigMap", "late"), "us").await.unwrap();
+    through.create(&fixture.object("v1", "ConfigMap", "late"), "us").await.unwrap();
     assert!(began.elapsed() >= delay);
 }
 
 #[tokio::test]
 async fn a_held_request_goes_on_only_when_the_test_resumes_it() {
-    let (lab, proxy, through) = proxied().await;
+    let (fixture, proxy, through) = proxied().await;
     for (name, fault) in [("before", Fault::hold()), ("after", Fault::hold().after_commit())] {
-        let map = lab.object("v1", "ConfigMap", name);
+        let map = fixture.object("v1", "ConfigMap", name);
         proxy.intercept_write(0, fault);
         let test = async {
             let held = proxy.held().await;
             assert_eq!(held.call().resource(), Some("configmaps"));
-            assert_eq!(lab.cluster.get(&map).await.is_ok(), name == "after");
+            assert_eq!(fixture.cluster.get(&map).await.is_ok(), name == "after");
             held.resume();
         };
         tokio::join!(through.create(&map, "us"), test).0.unwrap();
     }
-    let dropped = lab.object("v1", "ConfigMap", "dropped");
+    let dropped = fixture.object("v1", "ConfigMap", "dropped");
     proxy.intercept_write(0, Fault::hold());
     assert!(proxy.unless_held(through.create(&dropped, "us")).await.is_none());
     through.create(&dropped, "us").await.unwrap();
@@ -84,15 +85,15 @@ async fn a_held_request_goes_on_only_when_the_test_resumes_it() {
 
 #[tokio::test]
 async fn one_kinds_watches_are_held_back_and_then_delivered_in_order() {
-    let (lab, proxy, _) = proxied().await;
-    let maps = Api::<ConfigMap>::namespaced(proxy.client(), &lab.namespace);
-    let secrets = Api::<Secret>::namespaced(proxy.client(), &lab.namespace);
+    let (fixture, proxy, _) = proxied().await;
+    let maps = Api::<ConfigMap>::namespaced(proxy.client(), &fixture.namespace);
+    let secrets = Api::<Secret>::namespaced(proxy.client(), &fixture.namespace);
     let options = kube::api::WatchParams::default().disable_bookmarks();
     let mut maps = maps.watch(&options, "0").await.unwrap().boxed();
     let mut secrets = secrets.watch(&options, "0").await.unwrap().boxed();
     proxy.hold_watches("configmaps");
     for (kind, name) in [("ConfigMap", "a"), ("ConfigMap", "b"), ("Secret", "c")] {
-        lab.put(&lab.object("v1", kind, name)).await;
+        fixture.put(&fixture.object("v1", kind, name)).await;
     }
     assert!(matches!(secrets.try_next().await, Ok(Some(WatchEvent::Added(_)))));
     assert!(maps.next().now_or_never().is_none());
@@ -106,8 +107,8 @@ async fn one_kinds_watches_are_held_back_and_then_delivered_in_order() {
 
 #[tokio::test]
 async fn the_proxy_gives_no_more_than_its_users_rights_and_nothing_without_the_token() {
-    let lab = Lab::on(server().await).await;
-    let proxy = lab.server.proxy(&lab.server.user("nobody").await.unwrap()).await.unwrap();
+    let fixture = Fixture::on(server().await).await;
+    let proxy = fixture.server.proxy(&fixture.server.user("nobody").await.unwrap()).await.unwrap();
     let answer = async |config| {
         let cluster = Cluster::new(Client::try_from(config).unwrap());
         code(&cluster.get_path("/api/v1/secrets").await.unwrap_err())
@@ -128,49 +129,49 @@ async fn the_proxy_gives_no_more_than_its_users_rights_and_nothing_without_the_t
 
 #[tokio::test]
 async fn kubectl_writes_and_watches_through_the_proxy_under_its_own_name() {
-    let (lab, proxy, _) = proxied().await;
+    let (fixture, proxy, _) = proxied().await;
     let cache = tempfile::tempdir().unwrap();
-    let audit = lab.server.audit();
+    let audit = fixture.server.audit();
     let kubectl = |arguments: &str| {
         let mut command = Command::new(locate(Program::Kubectl).unwrap());
         command.env("KUBECONFIG", proxy.kubeconfig()).env("KUBECACHEDIR", cache.path());
-        command.args(["-n", &lab.namespace]).args(arguments.split(' ')).kill_on_drop(true);
+        command.args(["-n", &fixture.namespace]).args(arguments.split(' ')).kill_on_drop(true);
         command.stdout(Stdio::piped()).spawn().unwrap()
     };
-    lab.put(&lab.object("v1", "ConfigMap", "a")).await;
+    fixture.put(&fixture.object("v1", "ConfigMap", "a")).await;
     let mut watch = kubectl("get configmaps --watch -o name --request-timeout=60s");
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
     assert_eq!(lines.next_line().await.unwrap().unwrap(), "configmap/a");
     assert!(kubectl("create configmap b").wait().await.unwrap().success());
     assert_eq!(lines.next_line().await.unwrap().unwrap(), "configmap/b");
 
-    let writes = audit.requests().await.unwrap().user(&lab.namespace).writes();
+    let writes = audit.requests().await.unwrap().user(&fixture.namespace).writes();
     assert_eq!(writes.object("configmaps", "b").len(), 1, "{writes}");
 }
 
 #[tokio::test]
 async fn the_least_role_allows_what_was_sent_and_needs_each_of_its_verbs() {
-    let lab = Lab::on(server().await).await;
-    let web = lab.workload("Deployment", "web");
-    let map = lab.object("v1", "ConfigMap", "a");
+    let fixture = Fixture::on(server().await).await;
+    let web = fixture.workload("Deployment", "web");
+    let map = fixture.object("v1", "ConfigMap", "a");
     let work = async |cluster: &Cluster| -> anyhow::Result<Value> {
         cluster.apply(&web, "us").await?;
         cluster.create(&map, "us").await?;
-        let apps = format!("/apis/apps/v1/namespaces/{}/deployments", lab.namespace);
+        let apps = format!("/apis/apps/v1/namespaces/{}/deployments", fixture.namespace);
         cluster.get_path(&format!("{apps}/web/status")).await?;
         cluster.get_path("/apis/events.k8s.io/v1/events?limit=1").await?;
         cluster.get_path("/openid/v1/jwks").await
     };
     let clean_up = async || {
-        drop(lab.cluster.delete(&web).await);
-        drop(lab.cluster.delete(&map).await);
+        drop(fixture.cluster.delete(&web).await);
+        drop(fixture.cluster.delete(&map).await);
     };
-    let first = lab.server.superuser(&lab.namespace).await.unwrap();
-    let audit = lab.server.audit();
+    let first = fixture.server.superuser(&fixture.namespace).await.unwrap();
+    let audit = fixture.server.audit();
     work(&Cluster::new(first.client())).await.unwrap();
     let requests = audit.requests().await.unwrap().user(first.name());
     assert_eq!((requests.group("apps").len(), requests.group("").len()), (2, 1));
-    let role = json!(requests.least_role(&lab.namespace));
+    let role = json!(requests.least_role(&fixture.namespace));
     let expected = json!([
         {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create"]},
         {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["create", "patch"]},
@@ -180,14 +181,15 @@ async fn the_least_role_allows_what_was_sent_and_needs_each_of_its_verbs() {
     ]);
     assert_eq!(role["rules"], expected);
 
-    let name = format!("limited-{}", lab.namespace);
-    lab.put(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding",
+    let name = format!("limited-{}", fixture.namespace);
+    fixture
+        .put(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding",
         "metadata": {"name": name}, "subjects": [{"kind": "User", "name": name}],
-        "roleRef": {"kind": "ClusterRole", "name": lab.namespace}}))
+        "roleRef": {"kind": "ClusterRole", "name": fixture.namespace}}))
         .await;
-    let limited = Cluster::new(lab.server.user(&name).await.unwrap().client());
+    let limited = Cluster::new(fixture.server.user(&name).await.unwrap().client());
     let until_it_gives = async |role: &Value, expected: Option<u16>| {
-        lab.put(role).await;
+        fixture.put(role).await;
         let probe = async || {
             clean_up().await;
             let answer = work(&limited).await.err().and_then(|error| code(&error));

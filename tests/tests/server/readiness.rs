@@ -17,7 +17,7 @@ use futures::{StreamExt, future::join_all};
 use kube::runtime::watcher::{self, Event};
 use serde_json::{Value, json};
 
-use crate::lab::Lab;
+use crate::Fixture;
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 const NODES: u64 = 3;
@@ -25,8 +25,8 @@ const NODES: u64 = 3;
 /// Each version of the workload and of its pods, by etcd's revision. A pod that has gone is null.
 type History = Arc<Mutex<BTreeMap<u64, (String, Value)>>>;
 
-async fn record(lab: &Lab<'_>, sample: &Value, history: &History) {
-    let mut events = watcher::watcher(lab.api(sample).await, Default::default()).boxed();
+async fn record(fixture: &Fixture<'_>, sample: &Value, history: &History) {
+    let mut events = watcher::watcher(fixture.api(sample).await, Default::default()).boxed();
     while !matches!(events.next().await.unwrap().unwrap(), Event::InitDone) {}
     let history = history.clone();
     tokio::spawn(async move {
@@ -111,12 +111,12 @@ fn change(workload: &mut Value, rng: &mut Rng, step: u64, previous: &mut Value, 
 }
 
 /// Waits until the rollout has ended or stalled. One that finishes must end ready.
-async fn follow(lab: &Lab<'_>, workload: &Value) {
+async fn follow(fixture: &Fixture<'_>, workload: &Value) {
     let can_finish =
         workload.pointer(IMAGE).unwrap() != "bad" && workload["spec"]["paused"] != true;
     let has_ended = async || {
-        let live = lab.get(workload).await;
-        let pods = lab.list("pods").await;
+        let live = fixture.get(workload).await;
+        let pods = fixture.list("pods").await;
         let status = &live["status"];
         let living = pods.iter().filter(is_living);
         if status["observedGeneration"] != live["metadata"]["generation"] {
@@ -134,7 +134,7 @@ async fn follow(lab: &Lab<'_>, workload: &Value) {
         for pod in living.filter(|pod| is_outdated(&live, pod) && live["kind"] != "Deployment") {
             if live["spec"]["updateStrategy"]["type"] == "OnDelete" || image(pod) == "bad" {
                 let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": pod["metadata"]});
-                let _ = lab
+                let _ = fixture
                     .cluster
                     .delete_with(&pod, &json!({"preconditions": {"uid": pod["metadata"]["uid"]}}))
                     .await;
@@ -143,54 +143,59 @@ async fn follow(lab: &Lab<'_>, workload: &Value) {
         Ok((is_truly_done(&live, pods.iter()) && readiness(&live).is_ready()).then_some(()))
     };
     if let Err(error) = eventually("the rollout has ended", has_ended).await {
-        panic!("{error}: {}", lab.get(workload).await);
+        panic!("{error}: {}", fixture.get(workload).await);
     }
 }
 
 async fn roll(kind: &str, seed: u64) -> BTreeMap<String, usize> {
-    let lab = Lab::new().await;
+    let fixture = Fixture::with_controllers().await;
     let history = History::default();
     let mut rng = Rng::with_seed(seed);
     let is_job = kind == "Job";
-    let mut workload = if is_job { lab.job("it", "app:1") } else { lab.workload(kind, "it") };
+    let mut workload =
+        if is_job { fixture.job("it", "app:1") } else { fixture.workload(kind, "it") };
     let behaviour = if is_job {
         Behaviour::Crash
     } else {
         *rng.choice(&[Behaviour::NeverReady, Behaviour::CannotPull]).unwrap()
     };
-    lab.server.kubelet().set(&Pods::in_namespace(&lab.namespace).image("bad"), behaviour);
-    record(&lab, &workload, &history).await;
-    record(&lab, &lab.pod("any"), &history).await;
+    fixture.server.kubelet().set(&Pods::in_namespace(&fixture.namespace).image("bad"), behaviour);
+    record(&fixture, &workload, &history).await;
+    record(&fixture, &fixture.pod("any"), &history).await;
     if is_job {
         let is_bad = seed.is_multiple_of(2);
-        workload = lab.job("it", if is_bad { "bad" } else { "app:1" });
+        workload = fixture.job("it", if is_bad { "bad" } else { "app:1" });
         let spec = json!({"suspend": true, "backoffLimit": 0, "completions": rng.u8(1..4), "parallelism": rng.u8(1..3)});
         json_patch::merge(&mut workload["spec"], &spec);
-        lab.until(&lab.put(&workload).await, |job| condition(job, "Suspended")["status"] == "True")
+        fixture
+            .until(&fixture.put(&workload).await, |job| {
+                condition(job, "Suspended")["status"] == "True"
+            })
             .await;
-        lab.patch(&workload, json!({"spec": {"suspend": false}})).await;
-        lab.until(&workload, |job| {
-            readiness(job).state() == if is_bad { State::Failed } else { State::Ready }
-        })
-        .await;
+        fixture.patch(&workload, json!({"spec": {"suspend": false}})).await;
+        fixture
+            .until(&workload, |job| {
+                readiness(job).state() == if is_bad { State::Failed } else { State::Ready }
+            })
+            .await;
     } else {
-        lab.put(&workload).await;
-        follow(&lab, &workload).await;
+        fixture.put(&workload).await;
+        follow(&fixture, &workload).await;
         let mut previous = json!("app:0");
         for step in 2..2 + setting("BECALM_ROLLOUTS", 12) {
             let mut images: Vec<String> =
-                lab.list("pods").await.iter().map(|pod| image(pod).to_string()).collect();
+                fixture.list("pods").await.iter().map(|pod| image(pod).to_string()).collect();
             images.sort();
             images.dedup();
             change(&mut workload, &mut rng, step, &mut previous, images.len());
-            lab.patch(&workload, json!({"spec": workload["spec"]})).await;
-            follow(&lab, &workload).await;
+            fixture.patch(&workload, json!({"spec": workload["spec"]})).await;
+            follow(&fixture, &workload).await;
         }
     }
     // Both watches have caught up once they have seen something later.
     for marker in [
-        lab.put(&lab.pod("marker")).await,
-        lab.patch(&workload, json!({"metadata": {"labels": {"a": "b"}}})).await,
+        fixture.put(&fixture.pod("marker")).await,
+        fixture.patch(&workload, json!({"metadata": {"labels": {"a": "b"}}})).await,
     ] {
         let version: u64 = marker["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap();
         eventually("it is recorded", async || {
@@ -264,19 +269,20 @@ async fn no_version_of_a_workload_is_ready_too_early_or_failed_in_vain() {
 
 #[tokio::test]
 async fn a_rollback_after_the_deadline_is_never_failed() {
-    let lab = Lab::new().await;
+    let fixture = Fixture::with_controllers().await;
     let history = History::default();
-    lab.server
+    fixture
+        .server
         .kubelet()
-        .set(&Pods::in_namespace(&lab.namespace).image("bad"), Behaviour::NeverReady);
-    let good = lab.workload("Deployment", "it");
-    record(&lab, &good, &history).await;
-    lab.until(&lab.put(&good).await, |web| readiness(web).is_ready()).await;
+        .set(&Pods::in_namespace(&fixture.namespace).image("bad"), Behaviour::NeverReady);
+    let good = fixture.workload("Deployment", "it");
+    record(&fixture, &good, &history).await;
+    fixture.until(&fixture.put(&good).await, |web| readiness(web).is_ready()).await;
     let mut bad = good.clone();
     *bad.pointer_mut(IMAGE).unwrap() = json!("bad");
     bad["spec"]["progressDeadlineSeconds"] = json!(2);
-    lab.until(&lab.put(&bad).await, |web| readiness(web).state() == State::Failed).await;
-    lab.put(&good).await;
+    fixture.until(&fixture.put(&bad).await, |web| readiness(web).state() == State::Failed).await;
+    fixture.put(&good).await;
     let is_back = |web: &Value| web["metadata"]["generation"] == 3;
     let states = async || {
         let history = history.lock().unwrap();

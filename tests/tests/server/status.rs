@@ -8,13 +8,13 @@ use k8s_openapi::{api::policy::v1::PodDisruptionBudget, jiff::Timestamp};
 use kube::Api;
 use serde_json::{Value, json};
 
-use crate::{lab::Lab, server, typed};
+use crate::{Fixture, server, typed};
 
-async fn parent() -> (Lab<'static>, Api<PodDisruptionBudget>, Value) {
-    let lab = Lab::on(server().await).await;
-    let budget = lab.put(&lab.object("policy/v1", "PodDisruptionBudget", "b")).await;
-    let api = Api::namespaced(lab.server.client(), &lab.namespace);
-    (lab, api, budget)
+async fn parent() -> (Fixture<'static>, Api<PodDisruptionBudget>, Value) {
+    let fixture = Fixture::on(server().await).await;
+    let budget = fixture.put(&fixture.object("policy/v1", "PodDisruptionBudget", "b")).await;
+    let api = Api::namespaced(fixture.server.client(), &fixture.namespace);
+    (fixture, api, budget)
 }
 
 /// Reports as a reconciler that was given `acted_on` would. Returns whether that wrote, and the status.
@@ -42,9 +42,9 @@ async fn report(
 
 #[tokio::test]
 async fn the_status_names_the_generation_that_was_acted_on() {
-    let (lab, api, first) = parent().await;
+    let (fixture, api, first) = parent().await;
     let ready = [Report::new("Ready", true, "Synced").unwrap()];
-    let second = lab.patch(&first, json!({"spec": {"minAvailable": 1}})).await;
+    let second = fixture.patch(&first, json!({"spec": {"minAvailable": 1}})).await;
     for (acted_on, is_written, generation) in
         [(&first, true, 1), (&second, true, 2), (&first, false, 2)]
     {
@@ -57,11 +57,11 @@ async fn the_status_names_the_generation_that_was_acted_on() {
 
 #[tokio::test]
 async fn a_message_that_differs_each_time_is_written_once_and_has_only_the_servers_sentence() {
-    let (lab, api, budget) = parent().await;
+    let (fixture, api, budget) = parent().await;
     for request in 0..5 {
         let failure = api.get(&format!("missing-{request}")).await;
         let degraded = [Report::degraded("Degraded", "SyncError", &failure).unwrap()];
-        let (was_written, status) = report(&api, &lab.get(&budget).await, &degraded).await;
+        let (was_written, status) = report(&api, &fixture.get(&budget).await, &degraded).await;
         let message = status["conditions"][0]["message"].as_str().unwrap();
         assert!(
             message.contains(r#""missing-0" not found"#) && !message.contains("Status {"),

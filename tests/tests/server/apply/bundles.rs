@@ -14,8 +14,8 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{US, changed, parents::names, scene::Scene};
-use crate::{lab::Lab, typed};
+use super::{Fixture, US, changed, parents::names, parents::typed_secret};
+use crate::typed;
 
 /// The second version has no ConfigMap, and a Secret at its end.
 const BUNDLE: &str = "
@@ -75,7 +75,7 @@ async fn reconcile(parent: Arc<PriorityClass>, applier: Arc<Applier>) -> Result<
 async fn a_bundle_is_installed_repaired_upgraded_and_taken_down_in_reverse() {
     let server =
         TestServer::builder().with_controllers().with_fake_kubelet().start().await.unwrap();
-    let lab = Lab::on(&server).await;
+    let fixture = Fixture::on(&server).await;
     let user = server.superuser("operator").await.unwrap();
     let start = || {
         let applier =
@@ -98,12 +98,13 @@ async fn a_bundle_is_installed_repaired_upgraded_and_taken_down_in_reverse() {
         panic!()
     };
     let until = async |object: &Value, exists: bool| {
-        let probe = async || Ok((lab.cluster.get(object).await.is_ok() == exists).then_some(()));
+        let probe =
+            async || Ok((fixture.cluster.get(object).await.is_ok() == exists).then_some(()));
         eventually(&format!("{object} exists: {exists}"), probe).await.unwrap();
     };
     let until_at_rest = async |applier: &Arc<Applier>| {
         let is_silent = async || {
-            let parent = typed(lab.get(&parent).await);
+            let parent = typed(fixture.get(&parent).await);
             let audit = server.audit();
             let action = reconcile(Arc::new(parent), applier.clone()).await.ok();
             let is_silent = audit.requests().await?.user(user.name()).is_empty();
@@ -113,31 +114,34 @@ async fn a_bundle_is_installed_repaired_upgraded_and_taken_down_in_reverse() {
     };
 
     let (running, applier) = start();
-    lab.put(&parent).await;
+    fixture.put(&parent).await;
     until(second, true).await;
     until_at_rest(&applier).await;
-    lab.delete(deployment, "Background").await;
+    fixture.delete(deployment, "Background").await;
     until(deployment, true).await;
 
     running.abort();
     drop(running.await);
-    lab.patch(&parent, json!({"metadata": {"labels": {"version": "2"}}})).await;
+    fixture.patch(&parent, json!({"metadata": {"labels": {"version": "2"}}})).await;
     let (_running, applier) = start();
     until(secret, true).await;
     until(map, false).await;
     until_at_rest(&applier).await;
-    assert!(!lab.get(&parent).await["metadata"]["annotations"].to_string().contains("configmaps"));
+    assert!(
+        !fixture.get(&parent).await["metadata"]["annotations"].to_string().contains("configmaps")
+    );
 
-    lab.patch(first, json!({"metadata": {"finalizers": ["add-on.example/release"]}})).await;
+    fixture.patch(first, json!({"metadata": {"finalizers": ["add-on.example/release"]}})).await;
     let audit = server.audit();
-    let dying: PriorityClass = typed(lab.delete(&parent, "Foreground").await);
+    let dying: PriorityClass = typed(fixture.delete(&parent, "Foreground").await);
     until(second, false).await;
     let onlooker = Applier::new(server.client(), US, Conflicts::Force);
-    let is_held = async || Ok(lab.get(first).await["metadata"].get("deletionTimestamp").cloned());
+    let is_held =
+        async || Ok(fixture.get(first).await["metadata"].get("deletionTimestamp").cloned());
     eventually("the pool is being deleted", is_held).await.unwrap();
     assert_eq!(names(onlooker.children(&dying).take_down().await.waiting_for()), ["first"]);
     until(deployment, true).await;
-    lab.patch(first, json!({"metadata": {"finalizers": null}})).await;
+    fixture.patch(first, json!({"metadata": {"finalizers": null}})).await;
     until(crd, false).await;
     until(&manifests::from_yaml(BUNDLE).unwrap()[0], false).await;
     let deletes = audit.requests().await.unwrap().user(user.name()).verb("delete");
@@ -162,37 +166,38 @@ async fn a_bundle_is_installed_repaired_upgraded_and_taken_down_in_reverse() {
 #[tokio::test]
 async fn a_take_down_waits_for_its_clean_up_and_then_goes_through_all_sets_in_reverse() {
     for ending in ["succeeds", "fails", "cannot run"] {
-        let mut scene = Scene::new().await;
+        let mut fixture = Fixture::with_controllers().await;
         let parent = changed(
-            scene.lab.object("v1", "ConfigMap", "parent"),
+            fixture.object("v1", "ConfigMap", "parent"),
             json!({"metadata": {"finalizers": ["test.example/hold"]}}),
         );
-        let copy = typed::<k8s_openapi::api::core::v1::ConfigMap>(scene.lab.put(&parent).await);
+        let copy = typed::<k8s_openapi::api::core::v1::ConfigMap>(fixture.put(&parent).await);
         let sets =
-            ["x", "y"].map(|name| scene.applier.children(&copy).named(name).kind::<Secret>());
+            ["x", "y"].map(|name| fixture.applier.children(&copy).named(name).kind::<Secret>());
         for (set, name) in [(1, "c"), (0, "a"), (1, "b")] {
-            sets[set].apply(&scene.secret(name)).await.unwrap();
+            sets[set].apply(&typed_secret(&fixture, name)).await.unwrap();
         }
-        sets[0].apply(&scene.secret("login")).outlive_parent().await.unwrap();
+        sets[0].apply(&typed_secret(&fixture, "login")).outlive_parent().await.unwrap();
         for set in sets {
             assert!(set.prune().await.is_finished());
         }
-        scene.restart();
+        fixture.restart();
         let dying = typed::<k8s_openapi::api::core::v1::ConfigMap>(
-            scene.lab.delete(&parent, "Background").await,
+            fixture.delete(&parent, "Background").await,
         );
         let mut job =
-            changed(scene.lab.job("backup", "backup:1"), json!({"spec": {"backoffLimit": 0}}));
+            changed(fixture.job("backup", "backup:1"), json!({"spec": {"backoffLimit": 0}}));
         match ending {
-            "fails" => {
-                scene.server.kubelet().set(&Pods::in_namespace(&scene.namespace), Behaviour::Fail)
-            }
+            "fails" => fixture
+                .server
+                .kubelet()
+                .set(&Pods::in_namespace(&fixture.namespace), Behaviour::Fail),
             "cannot run" => job["metadata"]["namespace"] = json!("long-gone"),
             _ => {}
         }
         let job: Job = typed(job);
         let has_ended = async || {
-            let left = scene.applier.children(&dying).take_down_after(&job).await;
+            let left = fixture.applier.children(&dying).take_down_after(&job).await;
             assert!(
                 left.is_finished()
                     || (names(left.waiting_for()) == ["backup"] && left.call_again_in().is_some())

@@ -10,7 +10,7 @@ use becalm_tests::setting;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Stage, US};
+use super::{Fixture, US};
 use crate::{
     equality::{every_kind, mutate::Mutator},
     typed,
@@ -31,15 +31,15 @@ const NUMBERED: [&str; 5] = [
 #[tokio::test]
 async fn an_apply_gets_there_or_says_why_not() {
     let server = TestServer::start().await.unwrap();
-    let mut stage = Stage::on(&server).await;
+    let mut fixture = Fixture::on(&server).await;
     let mut rng = Rng::with_seed(setting("BECALM_SEED", 1));
     let (objects, crd) = every_kind::objects(&server).await;
     let mut tally = BTreeMap::<&str, usize>::new();
     let mut faults = Vec::new();
     for original in objects.iter().filter(|it| !LEFT_OUT.contains(&it["kind"].as_str().unwrap())) {
         let is_custom = original["kind"] == "Orchard";
-        let mutator = Mutator::new(&stage.cluster, original, is_custom.then_some(&crd)).await;
-        let mut live = stage.create_anew(original).await;
+        let mutator = Mutator::new(&fixture.cluster, original, is_custom.then_some(&crd)).await;
+        let mut live = create_anew(&fixture, original).await;
         for _ in 0..setting("BECALM_STEPS", 6) * if is_custom { 4 } else { 1 } {
             let is_outside = rng.u8(..3) == 0;
             let Some(edit) =
@@ -49,7 +49,7 @@ async fn an_apply_gets_there_or_says_why_not() {
             };
             let mut desired = original.clone();
             let is_made = match is_outside {
-                true => stage.cluster.patch(original, &edit, "editor").await.is_ok(),
+                true => fixture.cluster.patch(original, &edit, "editor").await.is_ok(),
                 false => json_patch::patch(&mut desired, &typed::<json_patch::Patch>(edit.clone()))
                     .is_ok(),
             };
@@ -58,16 +58,16 @@ async fn an_apply_gets_there_or_says_why_not() {
             {
                 continue;
             }
-            stage.restart();
+            fixture.restart();
             if rng.bool() {
-                stage.applier = stage.applier.clone().crd(&crd).unwrap();
+                fixture.applier = fixture.applier.clone().crd(&crd).unwrap();
             }
-            match stage.judge(&desired, is_outside).await {
+            match judge_apply(&fixture, &desired, is_outside).await {
                 Ok(class) => *tally.entry(class).or_default() += 1,
                 Err(fault) => faults
                     .push(format!("{} {edit}, outside: {is_outside}: {fault}", original["kind"])),
             }
-            live = stage.create_anew(original).await;
+            live = create_anew(&fixture, original).await;
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -77,75 +77,78 @@ async fn an_apply_gets_there_or_says_why_not() {
     }
 }
 
-impl Stage<'_> {
-    async fn create_anew(&self, object: &Value) -> Value {
-        if self
-            .cluster
-            .delete_with(object, &json!({"propagationPolicy": "Background"}))
-            .await
-            .is_ok()
-        {
-            // Most objects have gone by now, and this fails for them.
-            drop(
-                self.cluster
-                    .patch(object, &json!({"metadata": {"finalizers": null}}), "editor")
-                    .await,
-            );
-        }
-        self.cluster.apply(object, US).await.unwrap()
+async fn create_anew(fixture: &Fixture<'_>, object: &Value) -> Value {
+    if fixture
+        .cluster
+        .delete_with(object, &json!({"propagationPolicy": "Background"}))
+        .await
+        .is_ok()
+    {
+        // Most objects have gone by now, and this fails for them.
+        drop(
+            fixture
+                .cluster
+                .patch(object, &json!({"metadata": {"finalizers": null}}), "editor")
+                .await,
+        );
     }
+    fixture.cluster.apply(object, US).await.unwrap()
+}
 
-    /// Applies `desired`. Returns what sort of case that was, or what is wrong with the result.
-    async fn judge(&self, desired: &Value, is_shared: bool) -> Result<&'static str, String> {
-        let create = async |suffix: &str| {
-            let mut renamed = desired.clone();
-            renamed["metadata"]["name"] =
-                json!(format!("{}{suffix}", desired["metadata"]["name"].as_str()?));
-            self.cluster.dry_run_create(&renamed).await.ok()
-        };
-        let (Some(fresh), Some(other)) = (create("x").await, create("y").await) else {
-            return Ok("invalid");
-        };
-        let generated = differences(&fresh, &other);
-        let off = |object: &Value| -> Vec<String> {
-            differences(object, &fresh).into_iter().filter(|it| !generated.contains(it)).collect()
-        };
-        // What another manager has added may stay, so then it is enough that an apply has nothing to do.
-        let is_plain = match self.cluster.dry_run_apply(desired, US).await {
-            Ok(plain) => is_shared || off(&plain).is_empty(),
-            Err(error) if format!("{error:#}").contains("failed to create") => {
-                return Ok("unmergeable");
-            }
-            Err(_) => false,
-        };
-        let mut whole = desired.clone();
-        whole["metadata"]["resourceVersion"] =
-            self.live(desired).await["metadata"]["resourceVersion"].take();
-        let is_in_place = is_plain
-            || self.cluster.dry_run_replace(&whole).await.is_ok_and(|it| off(&it).is_empty());
+/// Applies `desired`. Returns what sort of case that was, or what is wrong with the result.
+async fn judge_apply(
+    fixture: &Fixture<'_>,
+    desired: &Value,
+    is_shared: bool,
+) -> Result<&'static str, String> {
+    let create = async |suffix: &str| {
+        let mut renamed = desired.clone();
+        renamed["metadata"]["name"] =
+            json!(format!("{}{suffix}", desired["metadata"]["name"].as_str()?));
+        fixture.cluster.dry_run_create(&renamed).await.ok()
+    };
+    let (Some(fresh), Some(other)) = (create("x").await, create("y").await) else {
+        return Ok("invalid");
+    };
+    let generated = differences(&fresh, &other);
+    let off = |object: &Value| -> Vec<String> {
+        differences(object, &fresh).into_iter().filter(|it| !generated.contains(it)).collect()
+    };
+    // What another manager has added may stay, so then it is enough that an apply has nothing to do.
+    let is_plain = match fixture.cluster.dry_run_apply(desired, US).await {
+        Ok(plain) => is_shared || off(&plain).is_empty(),
+        Err(error) if format!("{error:#}").contains("failed to create") => {
+            return Ok("unmergeable");
+        }
+        Err(_) => false,
+    };
+    let mut whole = desired.clone();
+    whole["metadata"]["resourceVersion"] =
+        fixture.get(desired).await["metadata"]["resourceVersion"].take();
+    let is_in_place = is_plain
+        || fixture.cluster.dry_run_replace(&whole).await.is_ok_and(|it| off(&it).is_empty());
 
-        let applied = match self.start(desired).await.await {
-            Ok(applied) => applied,
-            Err(Error::Immutable { .. }) if !is_in_place => return Ok("immutable"),
-            Err(error) => return Err(format!("in place: {is_in_place}, and {error}")),
-        };
-        let after = self.live(desired).await;
-        let left = match is_shared {
-            true => differences(
-                &after,
-                &self.cluster.dry_run_apply(desired, US).await.unwrap_or(after.clone()),
-            ),
-            false => off(&after),
-        };
-        if !left.is_empty() && (is_in_place || applied.remaining().is_empty()) {
-            return Err(format!("in place: {is_in_place}, and {left:?} differ after {applied:?}"));
-        }
-        match self.apply(desired).await {
-            Ok(Outcome::Unchanged) if !left.is_empty() => Ok("reported"),
-            Ok(Outcome::Unchanged) if is_plain => Ok("plain"),
-            Ok(Outcome::Unchanged) => Ok("in place, though not by a plain apply"),
-            again => Err(format!("the second call gave {again:?}")),
-        }
+    let applied = match fixture.start(desired).await.await {
+        Ok(applied) => applied,
+        Err(Error::Immutable { .. }) if !is_in_place => return Ok("immutable"),
+        Err(error) => return Err(format!("in place: {is_in_place}, and {error}")),
+    };
+    let after = fixture.get(desired).await;
+    let left = match is_shared {
+        true => differences(
+            &after,
+            &fixture.cluster.dry_run_apply(desired, US).await.unwrap_or(after.clone()),
+        ),
+        false => off(&after),
+    };
+    if !left.is_empty() && (is_in_place || applied.remaining().is_empty()) {
+        return Err(format!("in place: {is_in_place}, and {left:?} differ after {applied:?}"));
+    }
+    match fixture.apply(desired).await {
+        Ok(Outcome::Unchanged) if !left.is_empty() => Ok("reported"),
+        Ok(Outcome::Unchanged) if is_plain => Ok("plain"),
+        Ok(Outcome::Unchanged) => Ok("in place, though not by a plain apply"),
+        again => Err(format!("the second call gave {again:?}")),
     }
 }
 

@@ -6,23 +6,23 @@ use becalm_testenv::TestServer;
 use becalm_tests::judge;
 use serde_json::{Value, json};
 
-use super::{Stage, US, changed, quiet::rests};
+use super::{Fixture, US, changed, quiet::rests};
 use crate::deployment;
 
 /// Adds fields to a Deployment's pods. Gives becalm's verdict and the server's, before the apply and
 /// after it, and checks that the applier then rests.
 async fn add_to_pod(server: &TestServer, fields: Value) -> [(Verdict, Verdict); 2] {
-    let stage = Stage::on(server).await;
-    let plain = deployment(&stage.namespace, json!({}));
+    let fixture = Fixture::on(server).await;
+    let plain = deployment(&fixture.namespace, json!({}));
     let gated = changed(plain.clone(), json!({"spec": {"template": {"spec": fields}}}));
     let verdicts = async || {
-        let ruling = judge::apply(&stage.cluster, &gated, US).await.unwrap();
+        let ruling = judge::apply(&fixture.cluster, &gated, US).await.unwrap();
         (compare(&gated, &ruling.live, US).unwrap().verdict(), ruling.verdict)
     };
-    assert_eq!(stage.apply(&plain).await.unwrap(), Outcome::Created);
+    assert_eq!(fixture.apply(&plain).await.unwrap(), Outcome::Created);
     let before = verdicts().await;
-    stage.apply(&gated).await.unwrap();
-    rests(&stage, &gated).await;
+    fixture.apply(&gated).await.unwrap();
+    rests(&fixture, &gated).await;
     [before, verdicts().await]
 }
 

@@ -4,10 +4,7 @@ use becalm_apply::{Conflicts, Error, Outcome, Recreate};
 use kube::api::PropagationPolicy::Background;
 use serde_json::{Value, json};
 
-use super::{
-    Stage, changed,
-    scene::{Scene, remaining},
-};
+use super::{Fixture, changed, remaining};
 use crate::{install_kind, yaml};
 
 fn workload(kind: &str, spec: &str, container: &str) -> String {
@@ -21,22 +18,25 @@ fn service(spec: &str) -> String {
     format!("{{apiVersion: v1, kind: Service, spec: {{selector: {{a: b}}, {spec}}}}}")
 }
 
-impl Stage<'_> {
-    /// Applies with leave to recreate, and checks that the object is the same and then at rest.
-    async fn assert_in_place(&mut self, desired: &Value, pointer: &str, expected: Value) {
-        let uid = self.live(desired).await["metadata"]["uid"].take();
-        let applied = self.start(desired).await.recreate(Recreate::new(Background)).await;
-        let applied = applied.unwrap_or_else(|error| panic!("{desired}: {error}"));
-        let live = self.live(desired).await;
-        assert_eq!(live.pointer(pointer).unwrap_or_default(), &expected, "{desired}");
-        assert_eq!((&live["metadata"]["uid"], remaining(&applied)), (&uid, vec![]), "{desired}");
-        assert!(!live["metadata"]["managedFields"].to_string().contains(":replace"), "{live}");
-        self.restart();
-        self.applier = self.applier.clone().learn_from_server();
-        self.requests().await;
-        assert_eq!(self.apply(desired).await.unwrap(), Outcome::Unchanged);
-        assert!(self.requests().await.iter().all(|it| it.starts_with("get")), "{desired}");
-    }
+/// Applies with leave to recreate, and checks that the object is the same and then at rest.
+async fn assert_in_place(
+    fixture: &mut Fixture<'_>,
+    desired: &Value,
+    pointer: &str,
+    expected: Value,
+) {
+    let uid = fixture.get(desired).await["metadata"]["uid"].take();
+    let applied = fixture.start(desired).await.recreate(Recreate::new(Background)).await;
+    let applied = applied.unwrap_or_else(|error| panic!("{desired}: {error}"));
+    let live = fixture.get(desired).await;
+    assert_eq!(live.pointer(pointer).unwrap_or_default(), &expected, "{desired}");
+    assert_eq!((&live["metadata"]["uid"], remaining(&applied)), (&uid, vec![]), "{desired}");
+    assert!(!live["metadata"]["managedFields"].to_string().contains(":replace"), "{live}");
+    fixture.restart();
+    fixture.applier = fixture.applier.clone().learn_from_server();
+    fixture.requests().await;
+    assert_eq!(fixture.apply(desired).await.unwrap(), Outcome::Unchanged);
+    assert!(fixture.requests().await.iter().all(|it| it.starts_with("get")), "{desired}");
 }
 
 #[tokio::test]
@@ -61,11 +61,14 @@ async fn a_default_that_follows_from_another_field_follows_it_in_place() {
         (balancer(""), balancer("allocateLoadBalancerNodePorts: false"), "/spec/ports/0/nodePort", Value::Null),
     ];
     for (old, new, pointer, expected) in cases {
-        let mut stage = Stage::new().await;
-        stage.apply(&stage.object(&old)).await.unwrap();
-        stage.assert_in_place(&stage.object(&new), pointer, expected).await;
+        let mut fixture = Fixture::new().await;
+        fixture.apply(&fixture.manifest(&old)).await.unwrap();
+        let desired = fixture.manifest(&new);
+        assert_in_place(&mut fixture, &desired, pointer, expected).await;
         assert_eq!(
-            stage.live(&stage.object(&new)).await["metadata"]["generation"].as_u64().unwrap_or(2),
+            fixture.get(&fixture.manifest(&new)).await["metadata"]["generation"]
+                .as_u64()
+                .unwrap_or(2),
             2,
             "{new}"
         );
@@ -74,20 +77,20 @@ async fn a_default_that_follows_from_another_field_follows_it_in_place() {
 
 #[tokio::test]
 async fn a_derived_default_stays_if_someone_else_has_set_it_or_the_pods_would_roll_for_it_alone() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let web = |image: &str, spec: &str| {
-        stage.object(&workload("Deployment", spec, &format!("image: '{image}'")))
+        fixture.manifest(&workload("Deployment", spec, &format!("image: '{image}'")))
     };
     let pointer = "/spec/template/spec/containers/0/imagePullPolicy";
-    stage.apply(&web("a:1", "")).await.unwrap();
-    stage.cluster.apply(&web("a:latest", ""), super::US).await.unwrap();
-    let scaled = stage.start(&web("a:latest", "replicas: 3,")).await.await.unwrap();
+    fixture.apply(&web("a:1", "")).await.unwrap();
+    fixture.cluster.apply(&web("a:latest", ""), super::US).await.unwrap();
+    let scaled = fixture.start(&web("a:latest", "replicas: 3,")).await.await.unwrap();
     assert_eq!(json!(**scaled.object()).pointer(pointer).unwrap(), "IfNotPresent");
     assert!(remaining(&scaled)[0].contains("imagePullPolicy"), "{scaled:?}");
 
-    stage.edit(&web("", ""), json!([{"op": "add", "path": pointer, "value": "Never"}])).await;
-    stage.apply(&web("b:latest", "")).await.unwrap();
-    assert_eq!(stage.live(&web("", "")).await.pointer(pointer).unwrap(), "Never");
+    fixture.patch(&web("", ""), json!([{"op": "add", "path": pointer, "value": "Never"}])).await;
+    fixture.apply(&web("b:latest", "")).await.unwrap();
+    assert_eq!(fixture.get(&web("", "")).await.pointer(pointer).unwrap(), "Never");
 }
 
 #[tokio::test]
@@ -99,15 +102,15 @@ async fn a_list_item_whose_key_someone_edited_is_repaired_in_place() {
         (workload("StatefulSet", "serviceName: a,", ports), in_pod),
         (service("ports: [{name: web, port: 80}]"), "/spec/ports/0"),
     ] {
-        let mut stage = Stage::new().await;
-        let object = stage.object(&object);
-        stage.apply(&object).await.unwrap();
+        let mut fixture = Fixture::new().await;
+        let object = fixture.manifest(&object);
+        fixture.apply(&object).await.unwrap();
         let protocol = format!("{port}/protocol");
-        stage.edit(&object, json!([{"op": "add", "path": protocol, "value": "UDP"}])).await;
-        stage.restart_with(stage.user.client(), Conflicts::Fail);
-        assert!(matches!(stage.apply(&object).await, Err(Error::FieldManagerConflict { .. })));
-        stage.restart();
-        stage.assert_in_place(&object, &protocol, json!("TCP")).await;
+        fixture.patch(&object, json!([{"op": "add", "path": protocol, "value": "UDP"}])).await;
+        fixture.restart_with(fixture.user.client(), Conflicts::Fail);
+        assert!(matches!(fixture.apply(&object).await, Err(Error::FieldManagerConflict { .. })));
+        fixture.restart();
+        assert_in_place(&mut fixture, &object, &protocol, json!("TCP")).await;
     }
 }
 
@@ -132,23 +135,24 @@ async fn values_that_the_server_fills_in_from_each_other_or_after_the_merge_are_
             ports, json!([{"containerPort": 1, "protocol": "TCP"}])),
     ];
     for (old, new, pointer, expected) in cases {
-        let mut stage = Stage::new().await;
-        stage.apply(&stage.object(&old)).await.unwrap();
-        stage.assert_in_place(&stage.object(&new), pointer, expected).await;
+        let mut fixture = Fixture::new().await;
+        fixture.apply(&fixture.manifest(&old)).await.unwrap();
+        let desired = fixture.manifest(&new);
+        assert_in_place(&mut fixture, &desired, pointer, expected).await;
     }
 }
 
 #[tokio::test]
 async fn a_crd_drops_a_conversion_webhook_that_someone_else_gave_a_ca() {
-    let mut stage = Stage::new().await;
-    let plain = stage.object(
+    let mut fixture = Fixture::new().await;
+    let plain = fixture.manifest(
         "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: as.$NAMESPACE.example},
           spec: {group: $NAMESPACE.example, scope: Cluster, names: {plural: as, kind: A},
             versions: [{name: v1, served: false, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}",
     );
     let webhook =
         json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1"}});
-    stage
+    fixture
         .apply(&changed(
             plain.clone(),
             json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}),
@@ -156,15 +160,15 @@ async fn a_crd_drops_a_conversion_webhook_that_someone_else_gave_a_ca() {
         .await
         .unwrap();
     let ca = k8s_openapi::ByteString(
-        std::fs::read(stage.server.kubeconfig().with_file_name("apiserver.crt")).unwrap(),
+        std::fs::read(fixture.server.kubeconfig().with_file_name("apiserver.crt")).unwrap(),
     );
-    stage
-        .edit(
+    fixture
+        .patch(
             &plain,
             json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": ca}}}}}),
         )
         .await;
-    stage.assert_in_place(&plain, "/spec/conversion", json!({"strategy": "None"})).await;
+    assert_in_place(&mut fixture, &plain, "/spec/conversion", json!({"strategy": "None"})).await;
 }
 
 #[tokio::test]
@@ -181,7 +185,7 @@ async fn a_custom_resource_is_stored_as_a_create_would_store_it() {
         "steps": {"type": "array", "items": item, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     }});
     install_kind("Shelf", json!({"spec": spec})).await;
-    let published = Stage::new().await;
+    let published = Fixture::new().await;
     let has_it = async || {
         Ok(published
             .cluster
@@ -202,17 +206,17 @@ async fn a_custom_resource_is_stored_as_a_create_would_store_it() {
         ("{steps: [{name: a, note: a}]}", "{steps: [{name: a, note: null}, {name: b, note: b}]}", "{steps: [{name: a}, {name: b, note: b}]}"),
     ];
     for (old, new, stored) in cases {
-        let mut stage = Stage::new().await;
+        let mut fixture = Fixture::new().await;
         let shelf = |spec: &str| {
-            stage.object(&format!("{{apiVersion: test.example/v1, kind: Shelf, spec: {spec}}}"))
+            fixture.manifest(&format!("{{apiVersion: test.example/v1, kind: Shelf, spec: {spec}}}"))
         };
         let old = shelf(old);
         let new = shelf(new);
-        stage.apply(&old).await.unwrap();
-        stage.assert_in_place(&new, "/spec", yaml(stored)).await;
-        assert_eq!(stage.causes(), ["us"; 2], "{new}");
-        stage.apply(&changed(new, json!({"spec": {"note": null}}))).await.unwrap();
-        assert_eq!(stage.live(&old).await["spec"]["note"], Value::Null);
+        fixture.apply(&old).await.unwrap();
+        assert_in_place(&mut fixture, &new, "/spec", yaml(stored)).await;
+        assert_eq!(fixture.causes(), ["us"; 2], "{new}");
+        fixture.apply(&changed(new, json!({"spec": {"note": null}}))).await.unwrap();
+        assert_eq!(fixture.get(&old).await["spec"]["note"], Value::Null);
     }
 }
 
@@ -239,15 +243,16 @@ async fn what_only_a_create_would_take_is_immutable() {
             true,
         ),
     ] {
-        let scene = Scene::bare().await;
-        let old = scene.object(&old);
+        let fixture = Fixture::new().await;
+        let old = fixture.manifest(&old);
         let new = changed(old.clone(), change);
-        scene.apply(&old).await.unwrap();
+        fixture.apply(&old).await.unwrap();
         for _ in 0..2 {
-            let result = scene.apply(&new).await;
+            let result = fixture.apply(&new).await;
             assert!(matches!(result, Err(Error::Immutable { .. })), "{new}: {result:?}");
         }
-        let with_leave = scene.apply_with(&new, |it| it.recreate(Recreate::new(Background))).await;
+        let with_leave =
+            fixture.apply_with(&new, |it| it.recreate(Recreate::new(Background))).await;
         assert_eq!(with_leave.ok(), is_recreated.then_some(Outcome::Created), "{new}");
     }
 }
@@ -265,12 +270,12 @@ async fn what_the_server_silently_keeps_is_reported_on_each_call() {
         (job.into(), json!({"spec": {"parallelism": 2}}), "spec.completions"),
         (pod.into(), json!({"spec": {"serviceAccountName": ""}}), "spec.serviceAccountName"),
     ] {
-        let scene = Scene::bare().await;
-        let old = scene.object(&old);
-        scene.apply(&old).await.unwrap();
+        let fixture = Fixture::new().await;
+        let old = fixture.manifest(&old);
+        fixture.apply(&old).await.unwrap();
         for _ in 0..2 {
             let applied =
-                scene.applied(&changed(old.clone(), change.clone()), |it| it).await.unwrap();
+                fixture.applied(&changed(old.clone(), change.clone()), |it| it).await.unwrap();
             let paths: Vec<String> =
                 applied.remaining().iter().map(|it| it.path().to_string()).collect();
             assert_eq!(paths, [path]);
@@ -280,21 +285,21 @@ async fn what_the_server_silently_keeps_is_reported_on_each_call() {
 
 #[tokio::test]
 async fn a_value_that_is_refused_as_a_change_and_stored_as_nothing_is_no_change() {
-    let scene = Scene::bare().await;
-    let mut job = scene.lab.job("a", "task:1");
-    scene.apply(&job).await.unwrap();
+    let fixture = Fixture::new().await;
+    let mut job = fixture.job("a", "task:1");
+    fixture.apply(&job).await.unwrap();
     job["spec"]["template"]["metadata"]["deletionTimestamp"] = json!("0001-01-01T00:00:00Z");
-    assert_eq!(scene.apply(&job).await.unwrap(), Outcome::Unchanged);
+    assert_eq!(fixture.apply(&job).await.unwrap(), Outcome::Unchanged);
 }
 
 #[tokio::test]
 async fn what_the_cluster_has_added_to_a_pod_is_neither_removed_nor_reported() {
-    let scene = Scene::new().await;
-    let mut pod = scene.lab.pod("a");
-    scene.apply(&pod).await.unwrap();
-    scene.lab.until(&pod, |pod| pod["spec"]["nodeName"].is_string()).await;
+    let fixture = Fixture::with_controllers().await;
+    let mut pod = fixture.pod("a");
+    fixture.apply(&pod).await.unwrap();
+    fixture.until(&pod, |pod| pod["spec"]["nodeName"].is_string()).await;
     pod["spec"]["containers"][0]["image"] = json!("app:2");
-    let applied = scene.applied(&pod, |it| it).await.unwrap();
+    let applied = fixture.applied(&pod, |it| it).await.unwrap();
     assert_eq!(
         (matches!(applied.outcome(), Outcome::Updated(_)), remaining(&applied)),
         (true, vec![])
@@ -303,13 +308,13 @@ async fn what_the_cluster_has_added_to_a_pod_is_neither_removed_nor_reported() {
 
 #[tokio::test]
 async fn a_replacement_that_only_its_managed_fields_make_too_large_is_refused_before_the_delete() {
-    let scene = Scene::bare().await;
-    let mut job = scene.lab.job("large", "task:1");
-    scene.apply(&job).await.unwrap();
-    let uid = scene.uid(&job).await;
+    let fixture = Fixture::new().await;
+    let mut job = fixture.job("large", "task:1");
+    fixture.apply(&job).await.unwrap();
+    let uid = fixture.uid(&job).await;
     let variable = |index| json!({"name": format!("V{index}"), "value": "x".repeat(290)});
     job["spec"]["template"]["spec"]["containers"][0]["env"] = (0..5000).map(variable).collect();
-    let result = scene.apply_with(&job, |it| it.recreate(Recreate::new(Background))).await;
+    let result = fixture.apply_with(&job, |it| it.recreate(Recreate::new(Background))).await;
     assert!(matches!(result, Err(Error::TooLarge { .. })), "{:.300}", format!("{result:?}"));
-    assert_eq!(scene.uid(&job).await, uid);
+    assert_eq!(fixture.uid(&job).await, uid);
 }

@@ -7,39 +7,35 @@ use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::ConfigMap};
 use kube::api::PropagationPolicy::Orphan;
 use serde_json::{Value, json};
 
-use super::{Stage, changed, scene::Scene};
+use super::{Fixture, changed, parents::volume_claim};
 use crate::typed;
 
-impl Scene {
-    async fn grow(&self, replicas: u32, size: &str) -> Result<(), Error> {
-        let set = self.lab.stateful_set("db", replicas, size);
-        let call = async || {
-            Ok(match self.applied(&set, |it| it.grow_claims()).await {
-                Ok(it) if *it.outcome() == Outcome::Replacing || it.call_again_in().is_some() => {
-                    None
-                }
-                result => Some(result.map(drop)),
-            })
-        };
-        eventually("the growth has ended", call).await.unwrap()
-    }
+async fn grow(fixture: &Fixture<'_>, replicas: u32, size: &str) -> Result<(), Error> {
+    let set = fixture.stateful_set("db", replicas, size);
+    let call = async || {
+        Ok(match fixture.applied(&set, |it| it.grow_claims()).await {
+            Ok(it) if *it.outcome() == Outcome::Replacing || it.call_again_in().is_some() => None,
+            result => Some(result.map(drop)),
+        })
+    };
+    eventually("the growth has ended", call).await.unwrap()
+}
 
-    async fn until_ready(&self, replicas: u32) {
-        self.lab
-            .until(&self.lab.workload("StatefulSet", "db"), |it| {
-                it["status"]["readyReplicas"] == replicas
-            })
-            .await;
-    }
+async fn until_ready(fixture: &Fixture<'_>, replicas: u32) {
+    fixture
+        .until(&fixture.workload("StatefulSet", "db"), |it| {
+            it["status"]["readyReplicas"] == replicas
+        })
+        .await;
+}
 
-    async fn sizes(&self) -> Vec<Value> {
-        let claims = self.lab.list("persistentvolumeclaims").await;
-        claims.iter().map(|it| it["spec"]["resources"]["requests"]["storage"].clone()).collect()
-    }
+async fn claim_sizes(fixture: &Fixture<'_>) -> Vec<Value> {
+    let claims = fixture.list("persistentvolumeclaims").await;
+    claims.iter().map(|it| it["spec"]["resources"]["requests"]["storage"].clone()).collect()
+}
 
-    async fn pod_uids(&self) -> Vec<Value> {
-        self.lab.list("pods").await.iter().map(|it| it["metadata"]["uid"].clone()).collect()
-    }
+async fn pod_uids(fixture: &Fixture<'_>) -> Vec<Value> {
+    fixture.list("pods").await.iter().map(|it| it["metadata"]["uid"].clone()).collect()
 }
 
 fn sized(size: &str) -> Value {
@@ -48,36 +44,35 @@ fn sized(size: &str) -> Value {
 
 #[tokio::test]
 async fn claims_that_an_earlier_set_has_left_grow_after_a_create_and_an_autoscalers_stay() {
-    let scene = Scene::new().await;
-    scene.grow(2, "1Gi").await.unwrap();
-    scene.until_ready(2).await;
-    scene.edit(&scene.claim("data-db-1", ""), sized("5Gi")).await;
-    scene.lab.delete(&scene.lab.workload("StatefulSet", "db"), "Background").await;
+    let fixture = Fixture::with_controllers().await;
+    grow(&fixture, 2, "1Gi").await.unwrap();
+    until_ready(&fixture, 2).await;
+    fixture.patch(&volume_claim(&fixture, "data-db-1", ""), sized("5Gi")).await;
+    fixture.delete(&fixture.workload("StatefulSet", "db"), "Background").await;
     for size in ["2Gi", "3Gi"] {
-        scene.grow(2, size).await.unwrap();
-        assert_eq!(scene.sizes().await, [size, "5Gi"]);
+        grow(&fixture, 2, size).await.unwrap();
+        assert_eq!(claim_sizes(&fixture,).await, [size, "5Gi"]);
         assert_eq!(
-            scene.live(&scene.lab.workload("StatefulSet", "db")).await["metadata"]["annotations"],
+            fixture.get(&fixture.workload("StatefulSet", "db")).await["metadata"]["annotations"],
             Value::Null
         );
     }
 }
 
 /// No kubelet runs here, so the test says what becomes of the volume.
-async fn bound_by_hand(scene: &Scene, names: &[&str]) {
+async fn bound_by_hand(fixture: &Fixture<'_>, names: &[&str]) {
     let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass",
-        "metadata": {"name": scene.namespace}, "provisioner": "test.example/any", "allowVolumeExpansion": true});
-    scene.lab.put(&class).await;
+        "metadata": {"name": fixture.namespace}, "provisioner": "test.example/any", "allowVolumeExpansion": true});
+    fixture.put(&class).await;
     for name in names {
-        scene
-            .lab
+        fixture
             .put(&changed(
-                scene.claim(name, "1Gi"),
-                json!({"spec": {"storageClassName": scene.namespace}}),
+                volume_claim(&fixture, name, "1Gi"),
+                json!({"spec": {"storageClassName": fixture.namespace}}),
             ))
             .await;
         let bound = json!({"status": {"phase": "Bound", "capacity": {"storage": "1Gi"}}});
-        scene.edit(&scene.claim(&format!("{name}/status"), ""), bound).await;
+        fixture.patch(&volume_claim(&fixture, &format!("{name}/status"), ""), bound).await;
     }
 }
 
@@ -88,39 +83,39 @@ async fn a_size_that_was_never_met_is_taken_back_and_a_quota_is_held_against_the
         .shared()
         .await
         .unwrap();
-    let scene = Scene::of(Stage::on(server).await);
-    bound_by_hand(&scene, &["data-db-0", "data-db-1"]).await;
-    scene.grow(2, "1Gi").await.unwrap();
-    scene.grow(2, "500Ti").await.unwrap();
-    let below_capacity = scene.grow(2, "512Mi").await.unwrap_err();
+    let fixture = Fixture::on(server).await;
+    bound_by_hand(&fixture, &["data-db-0", "data-db-1"]).await;
+    grow(&fixture, 2, "1Gi").await.unwrap();
+    grow(&fixture, 2, "500Ti").await.unwrap();
+    let below_capacity = grow(&fixture, 2, "512Mi").await.unwrap_err();
     assert!(below_capacity.is_permanent() && below_capacity.to_string().contains("cannot shrink"));
     // Before 1.32 the server lets no request go down.
-    if scene.server.minor_version() < 32 {
-        return assert!(matches!(scene.grow(2, "5Gi").await, Err(Error::CannotGrow { .. })));
+    if fixture.server.minor_version() < 32 {
+        return assert!(matches!(grow(&fixture, 2, "5Gi").await, Err(Error::CannotGrow { .. })));
     }
-    scene.grow(2, "5Gi").await.unwrap();
-    assert_eq!(scene.sizes().await, ["5Gi"; 2]);
+    grow(&fixture, 2, "5Gi").await.unwrap();
+    assert_eq!(claim_sizes(&fixture,).await, ["5Gi"; 2]);
 
-    let quota = scene.lab.object("v1", "ResourceQuota", "room");
+    let quota = fixture.object("v1", "ResourceQuota", "room");
     let hard = json!({"requests.storage": "13Gi"});
-    scene.lab.put(&changed(quota, json!({"spec": {"hard": hard}}))).await;
+    fixture.put(&changed(quota, json!({"spec": {"hard": hard}}))).await;
     let status = json!({"status": {"hard": hard, "used": {"requests.storage": "10Gi"}}});
-    scene.edit(&scene.lab.object("v1", "ResourceQuota", "room/status"), status).await;
-    let too_much = scene.grow(2, "7Gi").await.unwrap_err();
+    fixture.patch(&fixture.object("v1", "ResourceQuota", "room/status"), status).await;
+    let too_much = grow(&fixture, 2, "7Gi").await.unwrap_err();
     assert!(!too_much.is_permanent() && too_much.to_string().contains("quota"), "{too_much}");
-    assert_eq!(scene.sizes().await, ["5Gi"; 2]);
-    scene.grow(2, "6Gi").await.unwrap();
+    assert_eq!(claim_sizes(&fixture,).await, ["5Gi"; 2]);
+    grow(&fixture, 2, "6Gi").await.unwrap();
 }
 
 #[tokio::test]
 async fn an_unbound_claim_that_is_too_small_holds_up_neither_a_create_nor_another_change() {
-    let scene = Scene::bare().await;
-    scene.lab.put(&scene.claim("data-db-0", "1Gi")).await;
+    let fixture = Fixture::new().await;
+    fixture.put(&volume_claim(&fixture, "data-db-0", "1Gi")).await;
     for replicas in [1, 2] {
-        let error = scene.grow(replicas, "2Gi").await.unwrap_err();
+        let error = grow(&fixture, replicas, "2Gi").await.unwrap_err();
         assert!(error.to_string().contains("is not bound"), "{error}");
         assert_eq!(
-            scene.live(&scene.lab.workload("StatefulSet", "db")).await["spec"]["replicas"],
+            fixture.get(&fixture.workload("StatefulSet", "db")).await["spec"]["replicas"],
             replicas
         );
     }
@@ -128,49 +123,49 @@ async fn an_unbound_claim_that_is_too_small_holds_up_neither_a_create_nor_anothe
 
 #[tokio::test]
 async fn a_claim_that_someone_has_grown_is_left_so_until_more_is_wanted() {
-    let mut scene = Scene::new().await;
-    let claim = scene.claim("data", "1Gi");
-    scene.apply(&claim).await.unwrap();
-    scene.lab.until(&claim, |it| it["status"]["phase"] == "Bound").await;
-    scene.edit(&claim, sized("3Gi")).await;
+    let mut fixture = Fixture::with_controllers().await;
+    let claim = volume_claim(&fixture, "data", "1Gi");
+    fixture.apply(&claim).await.unwrap();
+    fixture.until(&claim, |it| it["status"]["phase"] == "Bound").await;
+    fixture.patch(&claim, sized("3Gi")).await;
     let labelled = changed(claim.clone(), json!({"metadata": {"labels": {"a": "b"}}}));
     for is_first in [true, false] {
-        let applied = scene.applied(&labelled, |it| it).await.unwrap();
+        let applied = fixture.applied(&labelled, |it| it).await.unwrap();
         assert_eq!(*applied.outcome() != Outcome::Unchanged, is_first);
         assert_eq!(
             applied.remaining().iter().map(|it| it.reason().clone()).collect::<Vec<_>>(),
             [Reason::Outgrown]
         );
-        scene.restart();
+        fixture.restart();
     }
-    scene.apply(&changed(labelled.clone(), sized("5Gi"))).await.unwrap();
-    assert_eq!(scene.sizes().await, ["5Gi"]);
-    assert!(scene.apply(&labelled).await.is_err());
+    fixture.apply(&changed(labelled.clone(), sized("5Gi"))).await.unwrap();
+    assert_eq!(claim_sizes(&fixture,).await, ["5Gi"]);
+    assert!(fixture.apply(&labelled).await.is_err());
 }
 
 #[tokio::test]
 async fn an_orphaning_recreate_is_refused_if_its_selector_misses_the_pods() {
     for kind in ["StatefulSet", "Deployment"] {
-        let scene = Scene::new().await;
-        let old = scene.lab.workload(kind, "db");
+        let fixture = Fixture::with_controllers().await;
+        let old = fixture.workload(kind, "db");
         let team = json!({"team": "a"});
         let labelled =
             changed(old.clone(), json!({"spec": {"template": {"metadata": {"labels": team}}}}));
         let new = changed(labelled.clone(), json!({"spec": {"selector": {"matchLabels": team}}}));
         let recreate =
-            async || scene.apply_with(&new, |it| it.recreate(Recreate::new(Orphan))).await;
-        scene.apply(&old).await.unwrap();
-        scene.lab.until(&old, |it| it["status"]["readyReplicas"] == 1).await;
+            async || fixture.apply_with(&new, |it| it.recreate(Recreate::new(Orphan))).await;
+        fixture.apply(&old).await.unwrap();
+        fixture.until(&old, |it| it["status"]["readyReplicas"] == 1).await;
         assert!(matches!(recreate().await, Err(Error::WouldStrandPods { .. })), "{kind}");
 
-        scene.apply(&labelled).await.unwrap();
+        fixture.apply(&labelled).await.unwrap();
         let is_rolled_out = |it: &Value| {
             it["observedGeneration"] == 2
                 && ["replicas", "updatedReplicas", "readyReplicas"]
                     .iter()
                     .all(|count| it[count] == 1)
         };
-        scene.lab.until(&old, |it| is_rolled_out(&it["status"])).await;
+        fixture.until(&old, |it| is_rolled_out(&it["status"])).await;
         let is_created = async || Ok(recreate().await.ok().filter(|it| *it == Outcome::Created));
         eventually("it is recreated", is_created).await.unwrap();
     }
@@ -179,86 +174,80 @@ async fn an_orphaning_recreate_is_refused_if_its_selector_misses_the_pods() {
 #[tokio::test]
 async fn the_pods_of_an_interrupted_growth_go_or_stay_with_their_set() {
     for ending in ["is wanted", "is pruned", "is taken down", "loses its parent"] {
-        let mut scene = Scene::new().await;
-        let parent = scene.parent("parent").await;
-        let mut set = scene.lab.stateful_set("db", 1, "1Gi");
+        let mut fixture = Fixture::with_controllers().await;
+        let parent = fixture.parent("parent").await;
+        let mut set = fixture.stateful_set("db", 1, "1Gi");
         set["spec"]["replicas"].take();
-        let pass = async |scene: &Scene, size: &str| {
+        let pass = async |fixture: &Fixture<'_>, size: &str| {
             let mut set = set.clone();
             set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"] =
                 json!(size);
-            let children = scene.applier.children(&parent).kind::<StatefulSet>();
+            let children = fixture.applier.children(&parent).kind::<StatefulSet>();
             let result = children.apply(&typed::<StatefulSet>(set)).grow_claims().await.unwrap();
             (result.applied().unwrap().outcome().clone(), children.prune().await)
         };
-        drop(pass(&scene, "1Gi").await);
-        scene.until_ready(1).await;
-        let pods = scene.pod_uids().await;
+        drop(pass(&fixture, "1Gi").await);
+        until_ready(&fixture, 1).await;
+        let pods = pod_uids(&fixture).await;
         // A finalizer keeps the replacement from being made in the same call.
-        scene.edit(&set, json!({"metadata": {"finalizers": ["test.example/hold"]}})).await;
-        assert_eq!(pass(&scene, "2Gi").await.0, Outcome::Replacing);
-        scene
-            .lab
+        fixture.patch(&set, json!({"metadata": {"finalizers": ["test.example/hold"]}})).await;
+        assert_eq!(pass(&fixture, "2Gi").await.0, Outcome::Replacing);
+        fixture
             .until(&set, |it| it["metadata"]["finalizers"] == json!(["test.example/hold"]))
             .await;
-        scene.edit(&set, json!({"metadata": {"finalizers": null}})).await;
+        fixture.patch(&set, json!({"metadata": {"finalizers": null}})).await;
 
-        scene.restart();
+        fixture.restart();
         match ending {
-            "is wanted" => drop(pass(&scene, "2Gi").await),
-            "is pruned" => assert!(scene.applier.children(&parent).prune().await.is_finished()),
+            "is wanted" => drop(pass(&fixture, "2Gi").await),
+            "is pruned" => assert!(fixture.applier.children(&parent).prune().await.is_finished()),
             "is taken down" => {
-                assert!(scene.applier.children(&parent).take_down().await.is_finished())
+                assert!(fixture.applier.children(&parent).take_down().await.is_finished())
             }
-            _ => drop(scene.lab.delete(&json!(parent), "Background").await),
+            _ => drop(fixture.delete(&json!(parent), "Background").await),
         }
         let has_ended = async || {
             if ending == "is wanted" {
-                drop(pass(&scene, "2Gi").await);
+                drop(pass(&fixture, "2Gi").await);
             }
-            Ok(scene.lab.list("secrets").await.is_empty().then_some(()))
+            Ok(fixture.list("secrets").await.is_empty().then_some(()))
         };
         eventually("the growth has left no record", has_ended).await.unwrap();
         if ending == "is wanted" {
-            scene.lab.until_pods(|pods| pods[0]["metadata"]["ownerReferences"][1].is_null()).await;
-            assert_eq!(scene.pod_uids().await, pods);
+            fixture.until_pods(|pods| pods[0]["metadata"]["ownerReferences"][1].is_null()).await;
+            assert_eq!(pod_uids(&fixture,).await, pods);
         } else {
-            scene.lab.until_pods(<[Value]>::is_empty).await;
+            fixture.until_pods(<[Value]>::is_empty).await;
         }
-        assert_eq!(scene.sizes().await, ["2Gi"], "{ending}");
+        assert_eq!(claim_sizes(&fixture,).await, ["2Gi"], "{ending}");
     }
 }
 
 #[tokio::test]
 async fn with_leave_a_pod_that_is_stuck_on_bad_settings_is_replaced() {
-    let scene = Scene::new().await;
-    let pods = Pods::in_namespace(&scene.namespace).label("settings", "bad");
-    scene.server.kubelet().set(&pods, Behaviour::Crash);
+    let fixture = Fixture::with_controllers().await;
+    let pods = Pods::in_namespace(&fixture.namespace).label("settings", "bad");
+    fixture.server.kubelet().set(&pods, Behaviour::Crash);
     let apply = |settings: &str| {
         let template = json!({"metadata": {"labels": {"settings": settings}}});
-        let set = changed(
-            scene.lab.stateful_set("db", 2, "1Gi"),
-            json!({"spec": {"template": template}}),
-        );
-        let settings: ConfigMap = typed(scene.map(settings));
-        scene.applier.apply(&typed::<StatefulSet>(set)).roll_with(&settings)
+        let set =
+            changed(fixture.stateful_set("db", 2, "1Gi"), json!({"spec": {"template": template}}));
+        let settings: ConfigMap = typed(fixture.config_map(settings));
+        fixture.applier.apply(&typed::<StatefulSet>(set)).roll_with(&settings)
     };
     apply("first").await.unwrap();
-    scene.until_ready(2).await;
+    until_ready(&fixture, 2).await;
     apply("bad").await.unwrap();
-    scene
-        .lab
-        .until(&scene.lab.pod("db-1"), |it| it["metadata"]["labels"]["settings"] == "bad")
-        .await;
-    scene.writes().await;
+    fixture.until(&fixture.pod("db-1"), |it| it["metadata"]["labels"]["settings"] == "bad").await;
+    fixture.writes().await;
     apply("bad").replace_stuck_pods().await.unwrap();
-    assert_eq!(scene.writes().await, [""; 0]);
+    assert_eq!(fixture.writes().await, [""; 0]);
     let is_rolled_out = async || {
         apply("good").replace_stuck_pods().await?;
-        let pods = scene.lab.list("pods").await;
+        let pods = fixture.list("pods").await;
         Ok((pods.iter().filter(|it| it["metadata"]["labels"]["settings"] == "good").count() == 2)
             .then_some(()))
     };
     eventually("the rollout has ended", is_rolled_out).await.unwrap();
-    assert!(scene.writes().await.contains(&"delete pods".into()));
+    assert!(fixture.writes().await.contains(&"delete pods".into()));
 }

@@ -4,10 +4,7 @@ use becalm_apply::{Conflicts, Error, Outcome, Reason, Recreate};
 use kube::api::PropagationPolicy::Background;
 use serde_json::{Value, json};
 
-use super::{
-    US, changed,
-    scene::{Scene, remaining},
-};
+use super::{Fixture, US, changed, remaining};
 use crate::{deployment, install_kind, yaml};
 
 fn pods(more: &str, container: &str) -> String {
@@ -22,7 +19,7 @@ async fn only_what_excludes_desired_is_cleared_and_only_by_force() {
     let spec = json!({"type": "object", "x-kubernetes-validations": [rule], "properties": {"disk": text, "bucket": text, "note": text}});
     install_kind("Union", json!({"spec": spec})).await;
     let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/unions.test.example";
-    let crd = Scene::bare().await.cluster.get_path(path).await.unwrap();
+    let crd = Fixture::new().await.cluster.get_path(path).await.unwrap();
     let union =
         |spec: &str| format!("{{apiVersion: test.example/v1, kind: Union, spec: {{{spec}}}}}");
     let service = |spec: &str| format!("{{apiVersion: v1, kind: Service, spec: {{{spec}}}}}");
@@ -76,21 +73,21 @@ async fn only_what_excludes_desired_is_cleared_and_only_by_force() {
     ];
     let mut wrong = Vec::new();
     for (first, edited, second, expected) in cases {
-        let mut scene = Scene::bare().await;
+        let mut fixture = Fixture::new().await;
         let [first, edited, expected, second] =
             [&first, &edited, expected.as_ref().unwrap_or(&second), &second]
-                .map(|text| scene.object(text));
-        scene.apply(&first).await.unwrap();
-        scene.cluster.replace(&changed(edited, json!({"metadata": {"resourceVersion": scene.live(&first).await["metadata"]["resourceVersion"]}})), "editor").await.unwrap();
-        let uid = scene.uid(&first).await;
+                .map(|text| fixture.manifest(text));
+        fixture.apply(&first).await.unwrap();
+        fixture.cluster.replace(&changed(edited, json!({"metadata": {"resourceVersion": fixture.get(&first).await["metadata"]["resourceVersion"]}})), "editor").await.unwrap();
+        let uid = fixture.uid(&first).await;
 
-        let forcing = scene.applier.clone().crd(&crd).unwrap();
-        scene.stage.restart_with(scene.user.client(), Conflicts::Fail);
-        let unforced = scene.apply(&second).await;
-        scene.applier = forcing;
+        let forcing = fixture.applier.clone().crd(&crd).unwrap();
+        fixture.restart_with(fixture.user.client(), Conflicts::Fail);
+        let unforced = fixture.apply(&second).await;
+        fixture.applier = forcing;
         let forced =
-            scene.apply_with(&second, |apply| apply.recreate(Recreate::new(Background))).await;
-        let live = scene.live(&second).await;
+            fixture.apply_with(&second, |apply| apply.recreate(Recreate::new(Background))).await;
+        let live = fixture.get(&second).await;
         let rest = becalm_eq::equivalent(&expected, &live).unwrap();
         let is_right = matches!(unforced, Err(Error::FieldManagerConflict { .. }))
             && matches!(&forced, Ok(Outcome::Updated(diff)) if diff.to_string().contains("(set by editor)"))
@@ -100,7 +97,7 @@ async fn only_what_excludes_desired_is_cleared_and_only_by_force() {
                 .iter()
                 .all(|change| change.kind() == becalm_eq::ChangeKind::Reordered)
             && rest.doubts().is_empty()
-            && (first != second || scene.causes() == [US, "editor"]);
+            && (first != second || fixture.causes() == [US, "editor"]);
         if !is_right {
             wrong.push(format!(
                 "{second}\n  {unforced:?}\n  {:?}\n  {rest}",
@@ -113,10 +110,10 @@ async fn only_what_excludes_desired_is_cleared_and_only_by_force() {
 
 #[tokio::test]
 async fn a_default_that_is_cleared_is_not_put_down_to_us_and_room_is_never_made() {
-    let scene = Scene::bare().await;
-    let web = deployment(&scene.namespace, json!({}));
-    scene.apply(&web).await.unwrap();
-    let outcome = scene
+    let fixture = Fixture::new().await;
+    let web = deployment(&fixture.namespace, json!({}));
+    fixture.apply(&web).await.unwrap();
+    let outcome = fixture
         .apply(&changed(web, json!({"spec": {"strategy": {"type": "Recreate"}}})))
         .await
         .unwrap();
@@ -126,55 +123,58 @@ async fn a_default_that_is_cleared_is_not_put_down_to_us_and_room_is_never_made(
     );
 
     let large = "x".repeat(700_000);
-    scene.lab.put(&changed(scene.map("1"), json!({"data": {"a": null, "theirs": large}}))).await;
-    assert!(matches!(scene.apply(&scene.map(&large)).await, Err(Error::Invalid { .. })));
+    fixture
+        .put(&changed(fixture.config_map("1"), json!({"data": {"a": null, "theirs": large}})))
+        .await;
+    assert!(matches!(fixture.apply(&fixture.config_map(&large)).await, Err(Error::Invalid { .. })));
 }
 
 #[tokio::test]
 async fn a_dual_stack_service_that_names_one_family_can_be_changed() {
-    let scene = Scene::new().await;
-    let service = scene.object("{apiVersion: v1, kind: Service, spec: {ipFamilyPolicy: PreferDualStack, ipFamilies: [IPv4], ports: [{port: 1}]}}");
-    scene.apply(&service).await.unwrap();
+    let fixture = Fixture::with_controllers().await;
+    let service = fixture.manifest("{apiVersion: v1, kind: Service, spec: {ipFamilyPolicy: PreferDualStack, ipFamilies: [IPv4], ports: [{port: 1}]}}");
+    fixture.apply(&service).await.unwrap();
     let labelled = changed(service, json!({"metadata": {"labels": {"a": "b"}}}));
     assert!(
-        matches!(scene.apply(&labelled).await.unwrap(), Outcome::Updated(diff) if diff.changes().len() == 1)
+        matches!(fixture.apply(&labelled).await.unwrap(), Outcome::Updated(diff) if diff.changes().len() == 1)
     );
-    scene.user.assert_no_writes(|| async { drop(scene.apply(&labelled).await.unwrap()) }).await;
+    fixture.user.assert_no_writes(|| async { drop(fixture.apply(&labelled).await.unwrap()) }).await;
 }
 
 #[tokio::test]
 async fn a_key_that_is_dropped_from_string_data_goes() {
     for was_applied_plainly in [false, true] {
-        let scene = Scene::bare().await;
-        let both =
-            scene.object("{apiVersion: v1, kind: Secret, stringData: {user: shop, token: old}}");
+        let fixture = Fixture::new().await;
+        let both = fixture
+            .manifest("{apiVersion: v1, kind: Secret, stringData: {user: shop, token: old}}");
         if was_applied_plainly {
-            scene.cluster.apply(&both, US).await.unwrap();
+            fixture.cluster.apply(&both, US).await.unwrap();
         } else {
-            scene.apply(&both).await.unwrap();
+            fixture.apply(&both).await.unwrap();
         }
-        scene.edit(&both, json!({"data": {"theirs": "YQ=="}})).await;
+        fixture.patch(&both, json!({"data": {"theirs": "YQ=="}})).await;
         let one = changed(both, json!({"stringData": {"token": null}}));
-        assert!(scene.apply(&one).await.unwrap().to_string().starts_with("updated: data.token"));
-        assert_eq!(scene.live(&one).await["data"], json!({"user": "c2hvcA==", "theirs": "YQ=="}));
-        assert_eq!(scene.causes().last().unwrap(), US);
+        assert!(fixture.apply(&one).await.unwrap().to_string().starts_with("updated: data.token"));
+        assert_eq!(fixture.get(&one).await["data"], json!({"user": "c2hvcA==", "theirs": "YQ=="}));
+        assert_eq!(fixture.causes().last().unwrap(), US);
     }
 }
 
 #[tokio::test]
 async fn what_else_is_dropped_goes_or_the_result_says_why_it_stays() {
-    let scene = Scene::bare().await;
+    let fixture = Fixture::new().await;
     let then = async |first: &str, second: &str, between: Option<(&str, Value)>| {
         let name = json!({"metadata": {"name": format!("n{}", fastrand::u32(..))}});
-        let [first, second] = [first, second].map(|text| changed(scene.object(text), name.clone()));
-        scene.apply(&first).await.unwrap();
+        let [first, second] =
+            [first, second].map(|text| changed(fixture.manifest(text), name.clone()));
+        fixture.apply(&first).await.unwrap();
         if let Some((manager, patch)) = between {
             match manager {
-                US => scene.cluster.patch(&first, &patch, manager).await.unwrap(),
-                _ => scene.cluster.apply(&changed(first.clone(), patch), manager).await.unwrap(),
+                US => fixture.cluster.patch(&first, &patch, manager).await.unwrap(),
+                _ => fixture.cluster.apply(&changed(first.clone(), patch), manager).await.unwrap(),
             };
         }
-        scene.applied(&second, |apply| apply).await.unwrap()
+        fixture.applied(&second, |apply| apply).await.unwrap()
     };
     let applied = then(&pods("serviceAccountName: admin", ""), &pods("", ""), None).await;
     assert_eq!(

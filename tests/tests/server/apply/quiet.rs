@@ -5,35 +5,35 @@ use becalm_testenv::TestServer;
 use becalm_tests::manifests;
 use serde_json::{Value, json};
 
-use super::{Stage, US, changed};
+use super::{Fixture, US, changed};
 use crate::{deployment, install_kind, log_of, webhook};
 
 /// Creates the object, and checks that it rests, that a wrong label is repaired, and that it rests.
-async fn rests_and_repairs(stage: &Stage<'_>, object: Value) {
+async fn rests_and_repairs(fixture: &Fixture<'_>, object: Value) {
     let object = changed(object, json!({"metadata": {"labels": {"ours": "right"}}}));
-    assert_eq!(stage.apply(&object).await.unwrap(), Outcome::Created, "{object}");
+    assert_eq!(fixture.apply(&object).await.unwrap(), Outcome::Created, "{object}");
     for drift in [json!({"ours": "wrong"}), json!({"ours": null})] {
-        rests(stage, &object).await;
-        let drifted = stage.edit(&object, json!({"metadata": {"labels": drift}})).await;
-        let Outcome::Updated(diff) = stage.apply_cached(&object, &drifted).await else {
+        rests(fixture, &object).await;
+        let drifted = fixture.patch(&object, json!({"metadata": {"labels": drift}})).await;
+        let Outcome::Updated(diff) = fixture.apply_cached(&object, &drifted).await else {
             panic!("{object}")
         };
         assert!(diff.changes()[0].path().starts_with("metadata.labels"), "{diff} of {object}");
     }
-    rests(stage, &object).await;
-    assert_eq!(stage.causes(), [US, "editor", "someone"], "{object}");
+    rests(fixture, &object).await;
+    assert_eq!(fixture.causes(), [US, "editor", "someone"], "{object}");
 }
 
-pub(super) async fn rests(stage: &Stage<'_>, object: &Value) {
-    let live = stage.live(object).await;
+pub(super) async fn rests(fixture: &Fixture<'_>, object: &Value) {
+    let live = fixture.get(object).await;
     let touched = json!({"metadata": {"annotations": {"theirs": fastrand::u64(..).to_string()}}});
-    stage.requests().await;
-    assert_eq!(stage.apply_cached(object, &live).await, Outcome::Unchanged, "{object}");
-    assert_eq!(stage.requests().await, [""; 0], "{object}");
-    let live = stage.edit(object, touched).await;
-    assert_eq!(stage.apply_cached(object, &live).await, Outcome::Unchanged, "{object}");
-    assert_eq!(stage.apply(object).await.unwrap(), Outcome::Unchanged, "{object}");
-    assert_eq!(stage.requests().await, ["get 200"], "{object}");
+    fixture.requests().await;
+    assert_eq!(fixture.apply_cached(object, &live).await, Outcome::Unchanged, "{object}");
+    assert_eq!(fixture.requests().await, [""; 0], "{object}");
+    let live = fixture.patch(object, touched).await;
+    assert_eq!(fixture.apply_cached(object, &live).await, Outcome::Unchanged, "{object}");
+    assert_eq!(fixture.apply(object).await.unwrap(), Outcome::Unchanged, "{object}");
+    assert_eq!(fixture.requests().await, ["get 200"], "{object}");
 }
 
 async fn own_server(with_webhooks: bool) -> TestServer {
@@ -49,13 +49,13 @@ async fn every_kind_rests_and_is_repaired() {
         include_str!("../../../manifests/kinds.yaml"),
     ];
     for mut object in manifests::from_yaml(&text.join("---\n")).unwrap() {
-        let stage = Stage::on(&server).await;
+        let fixture = Fixture::on(&server).await;
         if object["kind"] == "CustomResourceDefinition" {
             server.install_crd(&crate::typed(object)).await.unwrap();
             continue;
         }
-        object["metadata"]["namespace"] = json!(stage.namespace);
-        rests_and_repairs(&stage, object).await;
+        object["metadata"]["namespace"] = json!(fixture.namespace);
+        rests_and_repairs(&fixture, object).await;
     }
 }
 
@@ -71,8 +71,8 @@ async fn so_do_the_manifests_that_an_identical_apply_changes_or_breaks() {
         "{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: test.example/p, parameters: {}}",
         "{apiVersion: v1, kind: Secret, stringData: {password: swordfish}}",
     ] {
-        let stage = Stage::new().await;
-        rests_and_repairs(&stage, stage.object(text)).await;
+        let fixture = Fixture::new().await;
+        rests_and_repairs(&fixture, fixture.manifest(text)).await;
     }
 }
 
@@ -83,47 +83,51 @@ async fn one_call_is_enough_where_the_server_needs_two_applies() {
     let spec = json!({"type": "object", "properties": {"tags": tags, "size": {"type": "integer"}}});
     install_kind("Tagged", json!({"spec": spec})).await;
     for knows_crd in [true, false] {
-        let mut stage = Stage::new().await;
+        let mut fixture = Fixture::new().await;
         if knows_crd {
             let path =
                 "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/taggeds.test.example";
-            stage.applier =
-                stage.applier.crd(&stage.cluster.get_path(path).await.unwrap()).unwrap();
+            fixture.applier =
+                fixture.applier.crd(&fixture.cluster.get_path(path).await.unwrap()).unwrap();
         }
-        let full =
-            stage.object("{apiVersion: test.example/v1, kind: Tagged, spec: {size: 1, tags: [a]}}");
+        let full = fixture
+            .manifest("{apiVersion: test.example/v1, kind: Tagged, spec: {size: 1, tags: [a]}}");
         let empty = changed(full.clone(), json!({"spec": {"tags": []}}));
-        stage.apply(&full).await.unwrap();
-        assert!(matches!(stage.apply(&empty).await.unwrap(), Outcome::Updated(_)));
-        assert_eq!(stage.live(&empty).await["spec"], empty["spec"]);
-        stage.user.assert_no_writes(|| async { drop(stage.apply(&empty).await.unwrap()) }).await;
-        assert_eq!(stage.causes(), [US, US]);
+        fixture.apply(&full).await.unwrap();
+        assert!(matches!(fixture.apply(&empty).await.unwrap(), Outcome::Updated(_)));
+        assert_eq!(fixture.get(&empty).await["spec"], empty["spec"]);
+        fixture
+            .user
+            .assert_no_writes(|| async { drop(fixture.apply(&empty).await.unwrap()) })
+            .await;
+        assert_eq!(fixture.causes(), [US, US]);
     }
 }
 
 #[tokio::test]
 async fn a_webhook_that_rewrites_and_stamps_causes_no_loop_and_hides_no_drift() {
     let server = own_server(true).await;
-    let stage = Stage::on(&server).await;
-    webhook::serve(&stage.cluster, &["deployments", "jobs"], webhook::mirror_and_stamp).await;
-    let web = deployment(&stage.namespace, json!({}));
-    rests_and_repairs(&stage, web.clone()).await;
+    let fixture = Fixture::on(&server).await;
+    webhook::serve(&fixture.cluster, &["deployments", "jobs"], webhook::mirror_and_stamp).await;
+    let web = deployment(&fixture.namespace, json!({}));
+    rests_and_repairs(&fixture, web.clone()).await;
 
     let web = changed(web, json!({"metadata": {"labels": {"ours": "right"}}}));
     let image = "/spec/template/spec/containers/0/image";
-    let drifted = stage.edit(&web, json!([{"op": "add", "path": image, "value": "other:1"}])).await;
-    assert!(matches!(stage.apply_cached(&web, &drifted).await, Outcome::Updated(_)));
-    assert_eq!(stage.live(&web).await.pointer(image).unwrap(), "mirror/app:1");
-    assert_eq!(stage.causes(), ["editor"]);
-    rests(&stage, &web).await;
+    let drifted =
+        fixture.patch(&web, json!([{"op": "add", "path": image, "value": "other:1"}])).await;
+    assert!(matches!(fixture.apply_cached(&web, &drifted).await, Outcome::Updated(_)));
+    assert_eq!(fixture.get(&web).await.pointer(image).unwrap(), "mirror/app:1");
+    assert_eq!(fixture.causes(), ["editor"]);
+    rests(&fixture, &web).await;
 
     // The second apply is refused here, since the template is immutable.
-    let job = stage.object(
+    let job = fixture.manifest(
         "{apiVersion: batch/v1, kind: Job, spec: {template: {metadata: {labels: {a: b}},
             spec: {restartPolicy: Never, containers: [{name: a, image: app}]}}}}",
     );
-    assert_eq!(stage.apply(&job).await.unwrap(), Outcome::Created);
-    stage.user.assert_no_writes(|| async { drop(stage.apply(&job).await.unwrap()) }).await;
+    assert_eq!(fixture.apply(&job).await.unwrap(), Outcome::Created);
+    fixture.user.assert_no_writes(|| async { drop(fixture.apply(&job).await.unwrap()) }).await;
 }
 
 #[tokio::test]
@@ -132,13 +136,13 @@ async fn a_loop_gets_one_warning_that_explains_it() {
         (true, r#"the manager "editor" keeps changing data.a"#),
         (false, "our own desired value for data.a keeps changing"),
     ] {
-        let stage = Stage::new().await;
+        let fixture = Fixture::new().await;
         let fight = async {
             for round in 0..30 {
-                let map = stage.map(&if has_rival { 0 } else { round }.to_string());
-                stage.apply(&map).await.unwrap();
+                let map = fixture.config_map(&if has_rival { 0 } else { round }.to_string());
+                fixture.apply(&map).await.unwrap();
                 if has_rival {
-                    stage.edit(&map, json!({"data": {"a": "theirs"}})).await;
+                    fixture.patch(&map, json!({"data": {"a": "theirs"}})).await;
                 }
             }
         };

@@ -5,7 +5,7 @@ use becalm_testenv::TestServer;
 use kube::api::PropagationPolicy::{Background, Orphan};
 use serde_json::{Value, json};
 
-use super::{Stage, US, changed};
+use super::{Fixture, US, changed};
 use crate::{install_kind, yaml};
 
 const POD: &str = "{containers: [{name: a, image: app}], restartPolicy: Never}";
@@ -13,19 +13,17 @@ const WORKLOAD: &str = "selector: {matchLabels: {a: b}},
     template: {metadata: {labels: {a: b, c: d}}, spec: {containers: [{name: a, image: app}]}}";
 const CLAIM: &str = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
 
-fn object(stage: &Stage<'_>, api_version: &str, kind: &str, rest: &str) -> Value {
+fn object(fixture: &Fixture<'_>, api_version: &str, kind: &str, rest: &str) -> Value {
     let rest = rest.replace("POD", POD).replace("WORKLOAD", WORKLOAD).replace("CLAIM", CLAIM);
-    stage.object(&format!("{{apiVersion: {api_version}, kind: {kind}, {rest}}}"))
+    fixture.manifest(&format!("{{apiVersion: {api_version}, kind: {kind}, {rest}}}"))
 }
 
-impl Stage<'_> {
-    async fn recreate(&self, object: &Value) -> Result<Outcome, Error> {
-        self.apply_with(object, |apply| apply.recreate(Recreate::new(Background))).await
-    }
+async fn apply_recreating(fixture: &Fixture<'_>, object: &Value) -> Result<Outcome, Error> {
+    fixture.apply_with(object, |apply| apply.recreate(Recreate::new(Background))).await
+}
 
-    async fn deletes(&self) -> usize {
-        self.requests().await.iter().filter(|request| request.starts_with("delete")).count()
-    }
+async fn count_deletes(fixture: &Fixture<'_>) -> usize {
+    fixture.requests().await.iter().filter(|request| request.starts_with("delete")).count()
 }
 
 #[tokio::test]
@@ -69,23 +67,27 @@ async fn a_changed_immutable_field_is_named_in_the_error() {
         ("storage.k8s.io/v1", "StorageClass", storage, "{volumeBindingMode: WaitForFirstConsumer}", "volumeBindingMode"),
     ];
     for (api_version, kind, rest, patch, field) in cases {
-        let stage = Stage::new().await;
-        let old = object(&stage, api_version, kind, rest);
+        let fixture = Fixture::new().await;
+        let old = object(&fixture, api_version, kind, rest);
         let new = changed(old.clone(), yaml(patch));
-        stage.apply(&old).await.unwrap();
-        match stage.apply(&new).await {
+        fixture.apply(&old).await.unwrap();
+        match fixture.apply(&new).await {
             Err(Error::Immutable { fields, .. }) if fields[0] == field => {
                 assert!(fields.iter().all(|other| other.starts_with(field)), "{fields:?}");
             }
             other => panic!("{kind} {field}: {other:?}"),
         }
-        assert_eq!(stage.deletes().await, 0);
+        assert_eq!(count_deletes(&fixture,).await, 0);
 
-        let uid = stage.live(&old).await["metadata"]["uid"].clone();
-        assert_eq!(stage.recreate(&new).await.unwrap(), Outcome::Created, "{kind} {field}");
-        assert_ne!(stage.live(&new).await["metadata"]["uid"], uid);
-        assert_eq!(stage.recreate(&new).await.unwrap(), Outcome::Unchanged);
-        assert_eq!((stage.deletes().await, stage.causes()), (1, vec![US.into(); 2]));
+        let uid = fixture.get(&old).await["metadata"]["uid"].clone();
+        assert_eq!(
+            apply_recreating(&fixture, &new).await.unwrap(),
+            Outcome::Created,
+            "{kind} {field}"
+        );
+        assert_ne!(fixture.get(&new).await["metadata"]["uid"], uid);
+        assert_eq!(apply_recreating(&fixture, &new).await.unwrap(), Outcome::Unchanged);
+        assert_eq!((count_deletes(&fixture,).await, fixture.causes()), (1, vec![US.into(); 2]));
     }
 }
 
@@ -96,15 +98,15 @@ async fn an_invalid_object_is_never_deleted() {
         ("apps/v1", "Deployment", "spec: {WORKLOAD}", "{spec: {replicas: -1}}"),
         ("v1", "ConfigMap", "data: {a: b}", "{data: {'bad key': c}}"),
     ] {
-        let stage = Stage::new().await;
-        let old = object(&stage, api_version, kind, rest);
-        stage.apply(&old).await.unwrap();
-        let result = stage.recreate(&changed(old, yaml(patch))).await;
+        let fixture = Fixture::new().await;
+        let old = object(&fixture, api_version, kind, rest);
+        fixture.apply(&old).await.unwrap();
+        let result = apply_recreating(&fixture, &changed(old, yaml(patch))).await;
         assert!(
             matches!(&result, Err(Error::Invalid { fields, .. }) if !fields.is_empty()),
             "{result:?}"
         );
-        assert_eq!(stage.deletes().await, 0);
+        assert_eq!(count_deletes(&fixture,).await, 0);
     }
 }
 
@@ -116,23 +118,23 @@ async fn a_custom_resource_is_deleted_only_for_a_field_that_the_caller_names() {
     let spec = json!({"type": "object", "x-kubernetes-validations": [rule],
         "properties": {"id": fixed, "zone": {"type": "string"}}});
     install_kind("Fixed", json!({"spec": spec})).await;
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let fixed = |id, zone| {
-        object(&stage, "test.example/v1", "Fixed", &format!("spec: {{id: {id}, zone: {zone}}}"))
+        object(&fixture, "test.example/v1", "Fixed", &format!("spec: {{id: {id}, zone: {zone}}}"))
     };
     let naming = async |path, desired: Value| {
-        stage
+        fixture
             .apply_with(&desired, |apply| apply.recreate(Recreate::new(Background).immutable(path)))
             .await
     };
-    stage.apply(&fixed("a", "a")).await.unwrap();
+    fixture.apply(&fixed("a", "a")).await.unwrap();
     let result = naming("spec.zone", fixed("b", "a")).await;
     assert!(
         matches!(&result, Err(Error::Immutable { fields, .. }) if *fields == ["spec.id"]),
         "{result:?}"
     );
     assert!(matches!(naming("spec.id", fixed("a", "b")).await, Err(Error::Immutable { .. })));
-    assert_eq!(stage.deletes().await, 0);
+    assert_eq!(count_deletes(&fixture,).await, 0);
     assert_eq!(naming("spec.id", fixed("b", "a")).await.unwrap(), Outcome::Created);
     assert_eq!(naming("spec.zone", fixed("b", "b")).await.unwrap(), Outcome::Created);
 }
@@ -141,13 +143,13 @@ async fn a_custom_resource_is_deleted_only_for_a_field_that_the_caller_names() {
 async fn what_the_old_object_holds_stops_a_recreate() {
     // A default PriorityClass would reach other tests' pods.
     let server = TestServer::start().await.unwrap();
-    let stage = Stage::on(&server).await;
-    let quota = object(&stage, "v1", "ResourceQuota", "spec: {hard: {count/jobs.batch: 1}}");
-    stage.apply(&quota).await.unwrap();
+    let fixture = Fixture::on(&server).await;
+    let quota = object(&fixture, "v1", "ResourceQuota", "spec: {hard: {count/jobs.batch: 1}}");
+    fixture.apply(&quota).await.unwrap();
     let used =
         json!({"status": {"hard": {"count/jobs.batch": "1"}, "used": {"count/jobs.batch": "0"}}});
-    let name = format!("{}/status", stage.namespace);
-    stage.edit(&changed(quota, json!({"metadata": {"name": name}})), used).await;
+    let name = format!("{}/status", fixture.namespace);
+    fixture.patch(&changed(quota, json!({"metadata": {"name": name}})), used).await;
 
     let balancer = |more| format!("spec: {{type: LoadBalancer, loadBalancerClass: a, {more}}}");
     let class = "{spec: {loadBalancerClass: b}}";
@@ -167,107 +169,115 @@ async fn what_the_old_object_holds_stops_a_recreate() {
             "{spec: {completions: 2}}",
         ),
     ] {
-        let old = object(&stage, api_version, kind, &rest);
-        stage.apply(&old).await.unwrap();
+        let old = object(&fixture, api_version, kind, &rest);
+        fixture.apply(&old).await.unwrap();
         let new = changed(old.clone(), yaml(patch));
         // Admission learns of the old object through a cache.
         let is_held = async || {
-            let answer = stage.cluster.dry_run_create(&new).await;
+            let answer = fixture.cluster.dry_run_create(&new).await;
             Ok(answer.err().filter(|error| !error.to_string().contains("already exists")))
         };
         if kind != "Service" {
             becalm_tests::eventually(&format!("{old} is in the way"), is_held).await.unwrap();
         }
-        let result = stage.recreate(&new).await;
+        let result = apply_recreating(&fixture, &new).await;
         assert!(matches!(result, Err(Error::HeldByOldObject { .. })), "{kind}: {result:?}");
-        assert_eq!(stage.deletes().await, 0);
-        stage.cluster.delete(&old).await.unwrap();
+        assert_eq!(count_deletes(&fixture,).await, 0);
+        fixture.cluster.delete(&old).await.unwrap();
     }
 }
 
 #[tokio::test]
 async fn a_service_is_not_deleted_for_an_address_that_another_has() {
-    let stage = Stage::new().await;
-    let other = Stage::new().await;
-    let service = |stage, ip: &str| {
-        object(stage, "v1", "Service", &format!("spec: {{clusterIP: {ip}, ports: [{{port: 1}}]}}"))
+    let fixture = Fixture::new().await;
+    let other = Fixture::new().await;
+    let service = |fixture, ip: &str| {
+        object(
+            fixture,
+            "v1",
+            "Service",
+            &format!("spec: {{clusterIP: {ip}, ports: [{{port: 1}}]}}"),
+        )
     };
-    stage.apply(&service(&stage, "127.96.0.21")).await.unwrap();
+    fixture.apply(&service(&fixture, "127.96.0.21")).await.unwrap();
     other.apply(&service(&other, "127.96.0.22")).await.unwrap();
-    let result = stage.recreate(&service(&stage, "127.96.0.22")).await;
+    let result = apply_recreating(&fixture, &service(&fixture, "127.96.0.22")).await;
     assert!(matches!(result, Err(Error::Invalid { .. })), "{result:?}");
-    assert_eq!(stage.deletes().await, 0);
-    assert_eq!(stage.recreate(&service(&stage, "127.96.0.23")).await.unwrap(), Outcome::Created);
+    assert_eq!(count_deletes(&fixture,).await, 0);
+    assert_eq!(
+        apply_recreating(&fixture, &service(&fixture, "127.96.0.23")).await.unwrap(),
+        Outcome::Created
+    );
 }
 
 #[tokio::test]
 async fn a_recreate_does_not_wait_for_finalizers() {
-    let stage = Stage::new().await;
-    let old = object(&stage, "v1", "PersistentVolumeClaim", "spec: CLAIM");
+    let fixture = Fixture::new().await;
+    let old = object(&fixture, "v1", "PersistentVolumeClaim", "spec: CLAIM");
     let new =
         changed(old.clone(), json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}));
-    stage.apply(&old).await.unwrap();
-    assert!(matches!(stage.recreate(&new).await, Err(Error::WouldLoseData { .. })));
-    assert_eq!(stage.deletes().await, 0);
+    fixture.apply(&old).await.unwrap();
+    assert!(matches!(apply_recreating(&fixture, &new).await, Err(Error::WouldLoseData { .. })));
+    assert_eq!(count_deletes(&fixture,).await, 0);
 
     let recreate = async || {
         let recreate = Recreate::new(Background).allow_data_loss();
-        stage.apply_with(&new, |apply| apply.recreate(recreate)).await.unwrap()
+        fixture.apply_with(&new, |apply| apply.recreate(recreate)).await.unwrap()
     };
     for _ in 0..3 {
         assert_eq!(recreate().await, Outcome::Replacing);
     }
-    stage.edit(&old, json!({"metadata": {"finalizers": null}})).await;
+    fixture.patch(&old, json!({"metadata": {"finalizers": null}})).await;
     assert_eq!(recreate().await, Outcome::Created);
-    assert_eq!((stage.deletes().await, stage.causes()), (1, vec![US.into(); 3]));
+    assert_eq!((count_deletes(&fixture,).await, fixture.causes()), (1, vec![US.into(); 3]));
 }
 
 #[tokio::test]
 async fn volumes_and_crds_need_the_second_opt_in_too() {
     let volume =
         "spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /a}}";
-    let stage = Stage::new().await;
-    let volume = object(&stage, "v1", "PersistentVolume", volume);
-    stage.apply(&volume).await.unwrap();
+    let fixture = Fixture::new().await;
+    let volume = object(&fixture, "v1", "PersistentVolume", volume);
+    fixture.apply(&volume).await.unwrap();
     install_kind("Scoped", json!({})).await;
-    let mut crd = stage.live(&yaml(
+    let mut crd = fixture.get(&yaml(
         "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: scopeds.test.example}}",
     )).await;
     crd = changed(crd, json!({"status": null, "metadata": {"managedFields": null}}));
     for (old, patch) in
         [(volume, "{spec: {hostPath: {path: /b}}}"), (crd, "{spec: {scope: Cluster}}")]
     {
-        let result = stage.recreate(&changed(old, yaml(patch))).await;
+        let result = apply_recreating(&fixture, &changed(old, yaml(patch))).await;
         assert!(matches!(result, Err(Error::WouldLoseData { .. })), "{result:?}");
     }
-    assert_eq!(stage.deletes().await, 0);
+    assert_eq!(count_deletes(&fixture,).await, 0);
 }
 
 #[tokio::test]
 async fn a_recreate_can_orphan_the_dependants() {
-    let mut stage = Stage::new().await;
-    let old = object(&stage, "apps/v1", "StatefulSet", "spec: {WORKLOAD}");
+    let mut fixture = Fixture::new().await;
+    let old = object(&fixture, "apps/v1", "StatefulSet", "spec: {WORKLOAD}");
     let new = changed(old.clone(), json!({"spec": {"selector": {"matchLabels": {"c": "d"}}}}));
-    stage.apply(&old).await.unwrap();
-    let outcome = stage.apply_with(&new, |apply| apply.recreate(Recreate::new(Orphan))).await;
+    fixture.apply(&old).await.unwrap();
+    let outcome = fixture.apply_with(&new, |apply| apply.recreate(Recreate::new(Orphan))).await;
     assert_eq!(outcome.unwrap(), Outcome::Replacing);
-    assert_eq!(stage.live(&old).await["metadata"]["finalizers"], json!(["orphan"]));
-    stage.edit(&old, json!({"metadata": {"finalizers": null}})).await;
+    assert_eq!(fixture.get(&old).await["metadata"]["finalizers"], json!(["orphan"]));
+    fixture.patch(&old, json!({"metadata": {"finalizers": null}})).await;
 
     // Someone puts a good object in the old one's place, just before our delete.
-    stage.apply(&old).await.unwrap();
+    fixture.apply(&old).await.unwrap();
     let good = new.clone();
-    stage.interfere("DELETE", move |cluster, _| {
+    fixture.interfere("DELETE", move |cluster, _| {
         let good = good.clone();
         Box::pin(async move {
             cluster.delete(&good).await.unwrap();
             cluster.apply(&good, US).await.unwrap();
         })
     });
-    stage.requests().await;
-    assert_eq!(stage.recreate(&new).await.unwrap(), Outcome::Unchanged);
+    fixture.requests().await;
+    assert_eq!(apply_recreating(&fixture, &new).await.unwrap(), Outcome::Unchanged);
     assert_eq!(
-        stage.requests().await,
+        fixture.requests().await,
         ["get 200", "patch 422", "create 409", "delete 409", "get 200"]
     );
 }

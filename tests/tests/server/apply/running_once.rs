@@ -8,32 +8,32 @@ use becalm_tests::eventually;
 use k8s_openapi::api::{batch::v1::Job, core::v1::ConfigMap};
 use serde_json::{Value, json};
 
-use super::{changed, scene::Scene};
+use super::{Fixture, changed};
 use crate::typed;
 
 struct Runs {
-    scene: Scene,
+    fixture: Fixture<'static>,
     owner: ConfigMap,
     ttl: Option<u32>,
 }
 
 impl Runs {
     async fn new(ttl: Option<u32>) -> Self {
-        let scene = Scene::new().await;
-        scene
+        let fixture = Fixture::with_controllers().await;
+        fixture
             .server
             .kubelet()
-            .set(&Pods::in_namespace(&scene.namespace).image("bad"), Behaviour::Fail);
-        Self { owner: scene.parent("owner").await, scene, ttl }
+            .set(&Pods::in_namespace(&fixture.namespace).image("bad"), Behaviour::Fail);
+        Self { owner: fixture.parent("owner").await, fixture, ttl }
     }
 
     fn job(&self, image: &str) -> Value {
         let spec = json!({"backoffLimit": 0, "ttlSecondsAfterFinished": self.ttl});
-        changed(self.scene.lab.job("migrate", image), json!({"spec": spec}))
+        changed(self.fixture.job("migrate", image), json!({"spec": spec}))
     }
 
     fn once(&self, image: &str) -> Apply<'_, Job, Conditional<Job>> {
-        let apply = self.scene.applier.apply(&typed::<Job>(self.job(image))).owner(&self.owner);
+        let apply = self.fixture.applier.apply(&typed::<Job>(self.job(image))).owner(&self.owner);
         apply.once(image, |job| json!(job.status)["completionTime"].is_string())
     }
 
@@ -45,7 +45,7 @@ impl Runs {
                 .iter()
                 .any(|end| becalm_tests::operator::condition(it, end).is_object())
         };
-        self.scene.lab.until(&self.job(image), has_ended).await;
+        self.fixture.until(&self.job(image), has_ended).await;
     }
 
     async fn skipped(&self, image: &str) -> Option<Skip> {
@@ -63,9 +63,9 @@ async fn a_ttl_of_zero_takes_a_job_only_after_its_end_is_recorded_whatever_is_wa
     for (image, wanted_next, is_waiting) in [("a", "a", false), ("b", "a", false), ("c", "d", true)]
     {
         runs.run(image).await;
-        runs.scene.restart();
+        runs.fixture.restart();
         assert!(runs.once(wanted_next).when(|| !is_waiting).await.unwrap().skipped().is_some());
-        runs.scene.lab.until_gone(&runs.job(image)).await;
+        runs.fixture.until_gone(&runs.job(image)).await;
         assert_eq!(runs.skipped(image).await, Some(Skip::RanAlready));
     }
 }
@@ -74,10 +74,10 @@ async fn a_ttl_of_zero_takes_a_job_only_after_its_end_is_recorded_whatever_is_wa
 async fn a_success_that_only_a_look_has_seen_is_not_run_again() {
     let runs = Runs::new(None).await;
     runs.run("a").await;
-    runs.scene.writes().await;
+    runs.fixture.writes().await;
     runs.once("a").look_only().await.unwrap();
-    assert_eq!(runs.scene.writes().await, [""; 0]);
-    runs.scene.lab.delete(&runs.job("a"), "Background").await;
+    assert_eq!(runs.fixture.writes().await, [""; 0]);
+    runs.fixture.delete(&runs.job("a"), "Background").await;
     assert_eq!(runs.skipped("a").await, Some(Skip::RanAlready));
 }
 
@@ -88,7 +88,7 @@ async fn a_failure_is_told_gives_way_to_a_new_value_and_is_repeated_only_when_as
         runs.run("bad").await;
         assert!(runs.once("bad").await.unwrap().has_failed());
         if ttl.is_some() {
-            runs.scene.lab.until_gone(&runs.job("bad")).await;
+            runs.fixture.until_gone(&runs.job("bad")).await;
             assert_eq!(runs.skipped("bad").await, Some(Skip::Failed));
         }
         let hour = Duration::from_secs(3600);
@@ -105,19 +105,19 @@ async fn a_failure_is_told_gives_way_to_a_new_value_and_is_repeated_only_when_as
 async fn an_older_copy_of_the_owner_starts_no_run_and_dated_names_share_one_record() {
     let mut runs = Runs::new(None).await;
     let old = runs.owner.clone();
-    runs.owner = typed(runs.scene.edit(&json!(old), json!({"data": {"image": "b"}})).await);
+    runs.owner = typed(runs.fixture.patch(&json!(old), json!({"data": {"image": "b"}})).await);
     runs.run("b").await;
     let dated = changed(runs.job("b"), json!({"metadata": {"name": "backup-monday"}}));
     for _ in 0..2 {
-        runs.scene.start(&dated).await.owner(&runs.owner).once("b", |_| true).await.unwrap();
+        runs.fixture.start(&dated).await.owner(&runs.owner).once("b", |_| true).await.unwrap();
     }
     assert_eq!(runs.skipped("b").await, Some(Skip::RanAlready));
     assert_eq!(
-        runs.scene.live(&json!(old)).await["metadata"]["annotations"].as_object().unwrap().len(),
+        runs.fixture.get(&json!(old)).await["metadata"]["annotations"].as_object().unwrap().len(),
         1
     );
     runs.owner = old;
-    runs.scene.writes().await;
+    runs.fixture.writes().await;
     assert_eq!(runs.skipped("a").await, Some(Skip::ParentChanged));
-    assert_eq!(runs.scene.writes().await, [""; 0]);
+    assert_eq!(runs.fixture.writes().await, [""; 0]);
 }

@@ -4,76 +4,77 @@ use becalm_apply::{Conflicts, Error, Outcome, Recreate};
 use kube::api::PropagationPolicy;
 use serde_json::{Value, json};
 
-use super::{Stage, US, changed};
+use super::{Fixture, US, changed};
 use crate::deployment;
 
-fn web(stage: &Stage<'_>, spec: Value) -> Value {
-    changed(deployment(&stage.namespace, json!({})), json!({"spec": spec}))
+fn web(fixture: &Fixture<'_>, spec: Value) -> Value {
+    changed(deployment(&fixture.namespace, json!({})), json!({"spec": spec}))
 }
 
 #[tokio::test]
 async fn without_force_a_conflict_names_the_field_and_its_owner() {
-    let mut stage = Stage::new().await;
-    stage.restart_with(stage.user.client(), Conflicts::Fail);
-    let map = stage.map("1");
-    stage.apply(&map).await.unwrap();
-    stage.edit(&map, json!({"data": {"a": "theirs"}})).await;
-    stage.requests().await;
-    let error = stage.apply(&map).await.unwrap_err();
+    let mut fixture = Fixture::new().await;
+    fixture.restart_with(fixture.user.client(), Conflicts::Fail);
+    let map = fixture.config_map("1");
+    fixture.apply(&map).await.unwrap();
+    fixture.patch(&map, json!({"data": {"a": "theirs"}})).await;
+    fixture.requests().await;
+    let error = fixture.apply(&map).await.unwrap_err();
     assert!(matches!(error, Error::FieldManagerConflict { .. }));
     assert!(error.to_string().contains(r#".data.a (conflict with "editor""#), "{error}");
-    assert_eq!(stage.requests().await, ["get 200", "patch 409"]);
+    assert_eq!(fixture.requests().await, ["get 200", "patch 409"]);
 }
 
 #[tokio::test]
 async fn an_ignored_path_is_left_to_its_other_writer() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let apply = async |spec| {
-        let desired = web(&stage, spec);
+        let desired = web(&fixture, spec);
         let outcome =
-            stage.apply_with(&desired, |apply| apply.ignore("spec.replicas")).await.unwrap();
-        (outcome != Outcome::Unchanged, stage.live(&desired).await["spec"]["replicas"].clone())
+            fixture.apply_with(&desired, |apply| apply.ignore("spec.replicas")).await.unwrap();
+        (outcome != Outcome::Unchanged, fixture.get(&desired).await["spec"]["replicas"].clone())
     };
-    stage.apply(&web(&stage, json!({"replicas": 5}))).await.unwrap();
+    fixture.apply(&web(&fixture, json!({"replicas": 5}))).await.unwrap();
     assert_eq!(apply(json!({"replicas": 2})).await, (false, json!(5)));
     assert_eq!(apply(json!({"minReadySeconds": 1})).await, (true, json!(5)));
-    stage.edit(&web(&stage, json!({})), json!({"spec": {"replicas": 9}})).await;
+    fixture.patch(&web(&fixture, json!({})), json!({"spec": {"replicas": 9}})).await;
     assert_eq!(apply(json!({"minReadySeconds": 1})).await, (false, json!(9)));
     assert_eq!(apply(json!({"replicas": 2, "minReadySeconds": 2})).await, (true, json!(9)));
-    assert_eq!(stage.causes(), [US; 3]);
+    assert_eq!(fixture.causes(), [US; 3]);
 }
 
 #[tokio::test]
 async fn fields_written_by_update_are_removed_only_after_a_takeover() {
     for old_manager in [US, "old"] {
-        let mut stage = Stage::new().await;
+        let mut fixture = Fixture::new().await;
         let env = |env| json!({"containers": [{"name": "app", "image": "app:1", "env": env}]});
-        let old = deployment(&stage.namespace, env(json!([{"name": "KEPT"}, {"name": "DROPPED"}])));
+        let old =
+            deployment(&fixture.namespace, env(json!([{"name": "KEPT"}, {"name": "DROPPED"}])));
         let old = changed(
             old,
             json!({"metadata": {"labels": {"dropped": "x"}}, "spec": {"replicas": 4}}),
         );
-        stage.cluster.create(&old, old_manager).await.unwrap();
-        stage.edit(&old, json!({"metadata": {"labels": {"theirs": "y"}}})).await;
+        fixture.cluster.create(&old, old_manager).await.unwrap();
+        fixture.patch(&old, json!({"metadata": {"labels": {"theirs": "y"}}})).await;
 
-        let new = deployment(&stage.namespace, env(json!([{"name": "KEPT"}])));
-        assert_eq!(stage.apply(&new).await.unwrap(), Outcome::Unchanged);
-        stage.restart_with(stage.user.client(), Conflicts::Fail);
+        let new = deployment(&fixture.namespace, env(json!([{"name": "KEPT"}])));
+        assert_eq!(fixture.apply(&new).await.unwrap(), Outcome::Unchanged);
+        fixture.restart_with(fixture.user.client(), Conflicts::Fail);
         let take_over = async || {
-            let outcome = stage
+            let outcome = fixture
                 .apply_with(&new, |apply| apply.take_over(old_manager).ignore("spec.replicas"));
             outcome.await.unwrap()
         };
         assert!(matches!(take_over().await, Outcome::Updated(diff) if diff.changes().len() == 2));
-        let live = stage.live(&new).await;
+        let live = fixture.get(&new).await;
         assert_eq!(live["metadata"]["labels"], json!({"theirs": "y"}));
         assert_eq!(
             live["spec"]["template"]["spec"]["containers"][0]["env"],
             json!([{"name": "KEPT"}])
         );
         assert_eq!(live["spec"]["replicas"], 4);
-        stage.user.assert_no_writes(|| async { drop(take_over().await) }).await;
-        assert_eq!(stage.causes(), [US]);
+        fixture.user.assert_no_writes(|| async { drop(take_over().await) }).await;
+        assert_eq!(fixture.causes(), [US]);
     }
 }
 
@@ -82,26 +83,26 @@ async fn the_strategy_switches_to_recreate_in_place() {
     for strategy in
         [json!(null), json!({"rollingUpdate": {"maxSurge": 1}}), json!({"type": "RollingUpdate"})]
     {
-        let mut stage = Stage::new().await;
-        stage.restart_with(stage.user.client(), Conflicts::Fail);
-        let rolling = web(&stage, json!({"strategy": strategy}));
-        let recreate = web(&stage, json!({"strategy": {"type": "Recreate"}}));
-        stage.apply(&rolling).await.unwrap();
-        let uid = stage.live(&rolling).await["metadata"]["uid"].clone();
+        let mut fixture = Fixture::new().await;
+        fixture.restart_with(fixture.user.client(), Conflicts::Fail);
+        let rolling = web(&fixture, json!({"strategy": strategy}));
+        let recreate = web(&fixture, json!({"strategy": {"type": "Recreate"}}));
+        fixture.apply(&rolling).await.unwrap();
+        let uid = fixture.get(&rolling).await["metadata"]["uid"].clone();
         for (desired, kind) in
             [(&recreate, "Recreate"), (&rolling, "RollingUpdate"), (&recreate, "Recreate")]
         {
             let may_delete = Recreate::new(PropagationPolicy::Background);
             let outcome =
-                stage.apply_with(desired, |apply| apply.recreate(may_delete)).await.unwrap();
+                fixture.apply_with(desired, |apply| apply.recreate(may_delete)).await.unwrap();
             assert!(matches!(outcome, Outcome::Updated(_)));
-            let live = stage.live(desired).await;
+            let live = fixture.get(desired).await;
             assert_eq!(
                 (&live["spec"]["strategy"]["type"], &live["metadata"]["uid"]),
                 (&json!(kind), &uid)
             );
         }
-        assert_eq!(stage.causes(), [US; 4]);
+        assert_eq!(fixture.causes(), [US; 4]);
     }
 }
 
@@ -119,22 +120,22 @@ async fn an_alternative_that_someone_chose_instead_of_ours_is_removed_by_force()
         ),
         ("volumes/0", "emptyDir", "configMap", json!({"name": "c"})),
     ] {
-        let mut stage = Stage::new().await;
-        let web = deployment(&stage.namespace, pod.clone());
-        stage.apply(&web).await.unwrap();
-        let spec = stage.live(&web).await["spec"].clone();
+        let mut fixture = Fixture::new().await;
+        let web = deployment(&fixture.namespace, pod.clone());
+        fixture.apply(&web).await.unwrap();
+        let spec = fixture.get(&web).await["spec"].clone();
         let switch = json!([
             {"op": "remove", "path": format!("/spec/template/spec/{at}/{ours}")},
             {"op": "add", "path": format!("/spec/template/spec/{at}/{theirs}"), "value": value},
         ]);
-        stage.edit(&web, switch.clone()).await;
-        assert!(matches!(stage.apply(&web).await.unwrap(), Outcome::Updated(_)));
-        assert_eq!(stage.live(&web).await["spec"], spec);
-        assert_eq!(stage.causes(), [US, "editor"]);
+        fixture.patch(&web, switch.clone()).await;
+        assert!(matches!(fixture.apply(&web).await.unwrap(), Outcome::Updated(_)));
+        assert_eq!(fixture.get(&web).await["spec"], spec);
+        assert_eq!(fixture.causes(), [US, "editor"]);
 
-        stage.edit(&web, switch).await;
-        stage.restart_with(stage.user.client(), Conflicts::Fail);
-        let error = stage.apply(&web).await.unwrap_err();
+        fixture.patch(&web, switch).await;
+        fixture.restart_with(fixture.user.client(), Conflicts::Fail);
+        let error = fixture.apply(&web).await.unwrap_err();
         assert!(
             matches!(error, Error::FieldManagerConflict { .. })
                 && error.to_string().contains(theirs)
@@ -144,17 +145,17 @@ async fn an_alternative_that_someone_chose_instead_of_ours_is_removed_by_force()
 
 #[tokio::test]
 async fn other_kinds_switch_between_alternatives_in_place() {
-    let stage = Stage::new().await;
-    let set = changed(web(&stage, json!({})), json!({"kind": "StatefulSet"}));
-    stage.apply(&set).await.unwrap();
+    let fixture = Fixture::new().await;
+    let set = changed(web(&fixture, json!({})), json!({"kind": "StatefulSet"}));
+    fixture.apply(&set).await.unwrap();
     let set = changed(set, json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}));
-    stage.apply(&set).await.unwrap();
-    assert_eq!(stage.live(&set).await["spec"]["updateStrategy"], json!({"type": "OnDelete"}));
+    fixture.apply(&set).await.unwrap();
+    assert_eq!(fixture.get(&set).await["spec"]["updateStrategy"], json!({"type": "OnDelete"}));
 
-    let budget =
-        stage.object("{apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {minAvailable: 1}}");
-    stage.apply(&budget).await.unwrap();
-    stage.edit(&budget, json!({"spec": {"minAvailable": null, "maxUnavailable": 2}})).await;
-    stage.apply(&budget).await.unwrap();
-    assert_eq!(stage.live(&budget).await["spec"], budget["spec"]);
+    let budget = fixture
+        .manifest("{apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {minAvailable: 1}}");
+    fixture.apply(&budget).await.unwrap();
+    fixture.patch(&budget, json!({"spec": {"minAvailable": null, "maxUnavailable": 2}})).await;
+    fixture.apply(&budget).await.unwrap();
+    assert_eq!(fixture.get(&budget).await["spec"], budget["spec"]);
 }

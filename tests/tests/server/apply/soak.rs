@@ -23,7 +23,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::changed;
-use crate::{lab::Lab, typed, webhook::serve_in};
+use crate::{Fixture, typed, webhook::serve_in};
 
 const OPERATORS: [&str; 2] = ["a", "b"];
 const KINDS: [&str; 5] = ["ConfigMap", "Secret", "Deployment", "Job", "StatefulSet"];
@@ -54,7 +54,7 @@ struct Operator {
 }
 
 struct Soak<'s> {
-    lab: Lab<'s>,
+    fixture: Fixture<'s>,
     rng: Rng,
     operators: Vec<Operator>,
     has_faults: Arc<AtomicBool>,
@@ -79,26 +79,27 @@ fn made_from(object: &Value) -> &Value {
     object.pointer("/spec/serviceName").or(hostname).unwrap_or(&object["type"])
 }
 
-fn desired(lab: &Lab<'_>, operator: usize, kind: &str, want: &Want) -> Value {
+fn desired(fixture: &Fixture<'_>, operator: usize, kind: &str, want: &Want) -> Value {
     let name = name(operator, kind);
     let fixed = format!("v{}", want.immutable);
     let policy = if want.deletes_claims { "Delete" } else { "Retain" };
     let object = match kind {
-        "Secret" => changed(lab.object("v1", kind, name), json!({"type": fixed})),
-        "Deployment" => {
-            changed(lab.workload(kind, name), json!({"spec": {"replicas": 1 + want.mutable % 2}}))
-        }
+        "Secret" => changed(fixture.object("v1", kind, name), json!({"type": fixed})),
+        "Deployment" => changed(
+            fixture.workload(kind, name),
+            json!({"spec": {"replicas": 1 + want.mutable % 2}}),
+        ),
         "Job" => changed(
-            lab.job(name, "task:1"),
+            fixture.job(name, "task:1"),
             json!({"spec": {"suspend": true, "template": {"spec": {"hostname": fixed}}}}),
         ),
         "StatefulSet" => {
             let labels = json!({"app": format!("db-{name}")});
             let spec = json!({"serviceName": fixed, "persistentVolumeClaimRetentionPolicy": {"whenDeleted": policy},
                 "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
-            changed(lab.stateful_set(name, 1, "1Gi"), json!({"spec": spec}))
+            changed(fixture.stateful_set(name, 1, "1Gi"), json!({"spec": spec}))
         }
-        _ => lab.object("v1", kind, name),
+        _ => fixture.object("v1", kind, name),
     };
     changed(object, json!({"metadata": {"labels": {"wanted": want.mutable.to_string()}}}))
 }
@@ -136,12 +137,12 @@ impl Operator {
 
 impl<'s> Soak<'s> {
     async fn new(server: &'s TestServer, seed: u64) -> Self {
-        let lab = Lab::on(server).await;
+        let fixture = Fixture::on(server).await;
         let mut rng = Rng::with_seed(seed);
         let has_faults = Arc::new(AtomicBool::new(true));
         let admission_is_on = Arc::<AtomicBool>::default();
         let is_on = admission_is_on.clone();
-        serve_in(&lab.cluster, &lab.namespace, &["deployments", "jobs"], move |request| {
+        serve_in(&fixture.cluster, &fixture.namespace, &["deployments", "jobs"], move |request| {
             Ok(admit(request, is_on.load(SeqCst)))
         })
         .await;
@@ -163,8 +164,9 @@ impl<'s> Soak<'s> {
                 let fault = if is_stored { fault.after_commit() } else { fault };
                 (rng.u8(..one_in) == 0 && has_faults.load(SeqCst)).then_some(fault)
             });
-            let owner =
-                typed(lab.put(&lab.object("v1", "ConfigMap", &format!("owner-{name}"))).await);
+            let owner = typed(
+                fixture.put(&fixture.object("v1", "ConfigMap", &format!("owner-{name}"))).await,
+            );
             let applier = Applier::new(user.client(), "", Conflicts::Force);
             let wants = KINDS.map(|kind| (kind, Want::default())).into();
             operators.push(Operator {
@@ -178,7 +180,7 @@ impl<'s> Soak<'s> {
         }
         operators.iter_mut().for_each(|operator| operator.restart(stamps(&mut rng)));
         Self {
-            lab,
+            fixture,
             rng,
             operators,
             has_faults,
@@ -227,9 +229,9 @@ impl<'s> Soak<'s> {
     }
 
     async fn meddle(&mut self, index: usize, kind: &'static str) {
-        let object = desired(&self.lab, index, kind, &Want::default());
-        let Ok(live) = self.lab.cluster.get(&object).await else { return };
-        let result = interfere(&self.lab, &mut self.rng, &object).await;
+        let object = desired(&self.fixture, index, kind, &Want::default());
+        let Ok(live) = self.fixture.cluster.get(&object).await else { return };
+        let result = interfere(&self.fixture, &mut self.rng, &object).await;
         for (other, operator) in self.operators.iter_mut().enumerate() {
             let want = operator.wants.get_mut(kind).unwrap();
             let is_owner = controller(&live) == operator.owner.metadata.uid.as_deref();
@@ -249,18 +251,18 @@ impl<'s> Soak<'s> {
         kind: &'static str,
         is_stale: bool,
     ) -> Option<Result<Outcome, Error>> {
-        let lab = &self.lab;
+        let fixture = &self.fixture;
         let operator = &self.operators[index];
         let want = &operator.wants[kind];
-        let object = desired(lab, index, kind, want);
-        let before = lab.cluster.get(&object).await.ok();
-        let audit = lab.server.audit();
+        let object = desired(fixture, index, kind, want);
+        let before = fixture.cluster.get(&object).await.ok();
+        let audit = fixture.server.audit();
         let cached = if is_stale { want.cached.clone() } else { before.clone() };
         let propagation =
             if kind == "StatefulSet" && want.immutable % 2 == 1 { Orphan } else { Background };
         let call = (operator.applier.apply_dynamic(
             &typed(object.clone()),
-            &lab.resource(&object).await.0,
+            &fixture.resource(&object).await.0,
             Scope::Namespaced,
         ))
         .cached(cached.map(|cached| Arc::new(typed(cached))))
@@ -282,7 +284,7 @@ impl<'s> Soak<'s> {
             if kind == "Secret" || self.rng.bool() {
                 break None;
             }
-            drop(interfere(lab, &mut self.rng, &object).await);
+            drop(interfere(fixture, &mut self.rng, &object).await);
             was_meddled_with = true;
             held.resume();
         };
@@ -374,7 +376,7 @@ impl<'s> Soak<'s> {
     }
 
     async fn check_claims(&mut self) {
-        let claims = self.lab.list("persistentvolumeclaims").await;
+        let claims = self.fixture.list("persistentvolumeclaims").await;
         let living = claims.iter().filter(|claim| claim["metadata"]["deletionTimestamp"].is_null());
         let uids: BTreeSet<String> =
             living.map(|claim| claim["metadata"]["uid"].to_string()).collect();
@@ -392,12 +394,15 @@ impl<'s> Soak<'s> {
 }
 
 /// Changes or removes a label of ours, or deletes the object.
-async fn interfere(lab: &Lab<'_>, rng: &mut Rng, object: &Value) -> anyhow::Result<Value> {
+async fn interfere(fixture: &Fixture<'_>, rng: &mut Rng, object: &Value) -> anyhow::Result<Value> {
     let label = if rng.bool() { json!("meddled") } else { Value::Null };
     if object["kind"] != "StatefulSet" && rng.u8(..3) == 0 {
-        return lab.cluster.delete(object).await;
+        return fixture.cluster.delete(object).await;
     }
-    lab.cluster.patch(object, &json!({"metadata": {"labels": {"wanted": label}}}), "meddler").await
+    fixture
+        .cluster
+        .patch(object, &json!({"metadata": {"labels": {"wanted": label}}}), "meddler")
+        .await
 }
 
 fn controller(object: &Value) -> Option<&str> {
@@ -430,8 +435,8 @@ async fn nothing_is_lost_or_miscounted_under_any_mix_of_faults() {
     .await
     .unwrap();
     for (index, operator) in soak.operators.iter().enumerate() {
-        let web = desired(&soak.lab, index, "Deployment", &operator.wants["Deployment"]);
-        assert_eq!(soak.lab.get(&web).await["spec"]["replicas"], web["spec"]["replicas"]);
+        let web = desired(&soak.fixture, index, "Deployment", &operator.wants["Deployment"]);
+        assert_eq!(soak.fixture.get(&web).await["spec"]["replicas"], web["spec"]["replicas"]);
     }
     let audit = server.audit();
     soak.pass().await;

@@ -35,14 +35,14 @@ impl Process {
 #[tokio::test]
 async fn two_versions_never_both_write_when_the_leader_is_killed_paused_or_cut_off() {
     let server = server().await;
-    let rig = Rig::install(&server).await.unwrap();
+    let example = ExampleDatabase::install(&server).await.unwrap();
     let audit = server.audit();
     let leads = async |version: &str| {
-        rig.until("ConfigMap", "version", |it| it["data"]["version"] == version).await.unwrap();
-        rig.cluster.get(&object("Secret", "db")).await.unwrap()["data"].take()
+        example.until("ConfigMap", "version", |it| it["data"]["version"] == version).await.unwrap();
+        example.fixture.cluster.get(&object("Secret", "db")).await.unwrap()["data"].take()
     };
     let killed = Process::start(&server, "killed").await;
-    rig.create("db", json!({"main": {"replicas": 1}})).await.unwrap();
+    example.create("db", json!({"main": {"replicas": 1}})).await.unwrap();
     let password = leads("killed").await;
 
     let paused = Process::start(&server, "paused").await;
@@ -76,7 +76,7 @@ async fn two_versions_never_both_write_when_the_leader_is_killed_paused_or_cut_o
 async fn kubectl_wait_returns_only_once_the_new_generation_is_rolled_out() {
     let server = server().await;
     let cache = tempfile::tempdir().unwrap();
-    let mut rig = Rig::install(&server).await.unwrap();
+    let mut example = ExampleDatabase::install(&server).await.unwrap();
     let wait = async |timeout: &str| {
         let mut kubectl = Command::new(locate(Program::Kubectl).unwrap());
         kubectl.args(["wait", "--for=condition=Ready", "database/db", "--timeout", timeout]);
@@ -86,18 +86,18 @@ async fn kubectl_wait_returns_only_once_the_new_generation_is_rolled_out() {
         assert!(output.status.success() || error.contains("condition not met"), "{error}");
         output.status.success()
     };
-    rig.restart().await;
-    rig.create("db", json!({"main": {"replicas": 3}})).await.unwrap();
+    example.restart().await;
+    example.create("db", json!({"main": {"replicas": 3}})).await.unwrap();
     assert!(wait("60s").await);
 
     // With no operator, `Ready` is still true, but of the earlier generation.
-    rig.kill().await;
-    rig.set("db", json!({"image": "database:2"})).await.unwrap();
+    example.kill().await;
+    example.set("db", json!({"image": "database:2"})).await.unwrap();
     assert!(!wait("0").await);
 
-    rig.restart().await;
+    example.restart().await;
     assert!(wait("60s").await);
-    let pods = rig.list("Pod", "db-main").await.unwrap();
+    let pods = example.list("Pod", "db-main").await.unwrap();
     let standing = |pod: &Value| {
         (pod["spec"]["containers"][0]["image"].clone(), condition(pod, "Ready")["status"].clone())
     };

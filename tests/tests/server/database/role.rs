@@ -20,10 +20,10 @@ fn rights(rules: &[PolicyRule]) -> BTreeSet<String> {
 #[tokio::test]
 async fn the_shipped_role_is_what_a_whole_life_needs_and_no_more() {
     let server = server().await;
-    let rig = Rig::install(&server).await.unwrap();
+    let example = ExampleDatabase::install(&server).await.unwrap();
     install_monitors(&server).await;
     let audit = server.audit();
-    let proxy = server.proxy(&rig.account).await.unwrap();
+    let proxy = server.proxy(&example.fixture.user).await.unwrap();
     let mut is_first = true;
     proxy.intercept(move |call| {
         (call.path().ends_with("/status") && std::mem::take(&mut is_first)).then(Fault::hold)
@@ -31,15 +31,15 @@ async fn the_shipped_role_is_what_a_whole_life_needs_and_no_more() {
     let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_run-database"));
     command.arg("--kubeconfig").arg(proxy.kubeconfig()).stderr(Stdio::null());
     let _operator = command.kill_on_drop(true).spawn().unwrap();
-    rig.create("db", json!({"main": {"replicas": 1}, "spare": {}})).await.unwrap();
+    example.create("db", json!({"main": {"replicas": 1}, "spare": {}})).await.unwrap();
     // Only a status write that meets a conflict needs `update`.
     let status = proxy.held().await;
-    rig.set("db", json!({"ui": true})).await.unwrap();
+    example.set("db", json!({"ui": true})).await.unwrap();
     status.resume();
-    rig.ready("db").await.unwrap();
+    example.ready("db").await.unwrap();
     for edit in [json!({"image": "database:2"}), json!({"storage": "2Gi"})] {
-        rig.set("db", edit).await.unwrap();
-        rig.ready("db").await.unwrap();
+        example.set("db", edit).await.unwrap();
+        example.ready("db").await.unwrap();
     }
     for (kind, name) in [
         ("ConfigMap", "db"),
@@ -51,13 +51,13 @@ async fn the_shipped_role_is_what_a_whole_life_needs_and_no_more() {
     ] {
         let label = "app.kubernetes.io/instance";
         let drift = json!({"metadata": {"labels": {label: "drifted"}}});
-        rig.cluster.patch(&object(kind, name), &drift, "user").await.unwrap();
-        rig.until(kind, name, |it| it["metadata"]["labels"][label] == "db").await.unwrap();
+        example.fixture.cluster.patch(&object(kind, name), &drift, "user").await.unwrap();
+        example.until(kind, name, |it| it["metadata"]["labels"][label] == "db").await.unwrap();
     }
-    rig.set("db", json!({"ui": false, "groups": {"spare": null}})).await.unwrap();
-    rig.ready("db").await.unwrap();
+    example.set("db", json!({"ui": false, "groups": {"spare": null}})).await.unwrap();
+    example.ready("db").await.unwrap();
 
-    let requests = async || anyhow::Ok(audit.requests().await?.user(rig.account.name()));
+    let requests = async || anyhow::Ok(audit.requests().await?.user(example.fixture.user.name()));
     let has_renewed =
         async || Ok(requests().await?.resource("leases").verb("update").iter().next().map(drop));
     eventually("the Lease is renewed", has_renewed).await.unwrap();

@@ -1,64 +1,46 @@
 //! Single cases that a random walk seldom meets.
 
 use becalm_eq::{Comparer, Diff, Doubt, Error, Verdict};
-use becalm_tests::{Cluster, judge, manifests};
+use becalm_tests::{judge, manifests};
 use serde_json::{Value, json};
 
-use crate::{server, typed, yaml};
+use crate::{Fixture, server, typed, yaml};
 
-struct Stage {
-    cluster: Cluster,
-    namespace: String,
+fn object(fixture: &Fixture<'_>, api_version: &str, kind: &str, rest: &str) -> Value {
+    let mut object = yaml(rest);
+    json_patch::merge(&mut object, &fixture.object(api_version, kind, "it"));
+    object
 }
 
-impl Stage {
-    async fn new() -> Self {
-        let server = server().await;
-        Self {
-            cluster: Cluster::new(server.client()),
-            namespace: server.namespace().await.unwrap(),
-        }
-    }
+fn deployment(fixture: &Fixture<'_>, pod: &str) -> Value {
+    let template = format!("{{metadata: {{labels: {{a: b}}}}, spec: {pod}}}");
+    let spec = format!("spec: {{selector: {{matchLabels: {{a: b}}}}, template: {template}}}");
+    object(fixture, "apps/v1", "Deployment", &spec)
+}
 
-    fn object(&self, api_version: &str, kind: &str, rest: &str) -> Value {
-        let mut object = yaml(rest);
-        object["apiVersion"] = api_version.into();
-        object["kind"] = kind.into();
-        object["metadata"]["name"] = "it".into();
-        object["metadata"]["namespace"] = self.namespace.clone().into();
-        object
-    }
+async fn apply(fixture: &Fixture<'_>, object: &Value, manager: &str) -> Value {
+    fixture.cluster.apply(object, manager).await.unwrap()
+}
 
-    fn deployment(&self, pod: &str) -> Value {
-        let template = format!("{{metadata: {{labels: {{a: b}}}}, spec: {pod}}}");
-        self.object(
-            "apps/v1",
-            "Deployment",
-            &format!("spec: {{selector: {{matchLabels: {{a: b}}}}, template: {template}}}"),
-        )
-    }
-
-    async fn apply(&self, object: &Value, manager: &str) -> Value {
-        self.cluster.apply(object, manager).await.unwrap()
-    }
-
-    /// Our answer, once it is seen to be the server's.
-    async fn compare(&self, desired: &Value) -> Diff {
-        let ruling = judge::apply(&self.cluster, desired, "us").await.unwrap();
-        let diff = becalm_eq::compare(desired, &ruling.live, "us").unwrap();
-        assert_eq!(diff.verdict(), ruling.verdict, "{diff}\n{desired}\n{}", ruling.live);
-        diff
-    }
+/// Our answer, once it is seen to be the server's.
+async fn compare(fixture: &Fixture<'_>, desired: &Value) -> Diff {
+    let ruling = judge::apply(&fixture.cluster, desired, "us").await.unwrap();
+    let diff = becalm_eq::compare(desired, &ruling.live, "us").unwrap();
+    assert_eq!(diff.verdict(), ruling.verdict, "{diff}\n{desired}\n{}", ruling.live);
+    diff
 }
 
 #[tokio::test]
 async fn a_duplicate_list_key_is_judged_as_the_server_does() {
-    let stage = Stage::new().await;
-    let valid = stage.deployment("{containers: [{name: app, image: a}]}");
-    let twice = stage.deployment("{containers: [{name: app, image: a, env: [{name: MODE, value: a}, {name: MODE, value: b}]}]}");
-    stage.apply(&valid, "us").await;
-    let live = stage.cluster.replace(&twice, "us").await.unwrap();
-    assert!(stage.cluster.apply(&twice, "us").await.is_err());
+    let fixture = Fixture::new().await;
+    let valid = deployment(&fixture, "{containers: [{name: app, image: a}]}");
+    let twice = deployment(
+        &fixture,
+        "{containers: [{name: app, image: a, env: [{name: MODE, value: a}, {name: MODE, value: b}]}]}",
+    );
+    apply(&fixture, &valid, "us").await;
+    let live = fixture.cluster.replace(&twice, "us").await.unwrap();
+    assert!(fixture.cluster.apply(&twice, "us").await.is_err());
 
     let error = becalm_eq::compare(&twice, &live, "us").unwrap_err();
     let Error::DuplicateKey { path, key, .. } = &error else { panic!("{error}") };
@@ -67,28 +49,31 @@ async fn a_duplicate_list_key_is_judged_as_the_server_does() {
         ("spec.template.spec.containers[name=app].env", "[name=MODE]")
     );
     // The duplicates in live are no error: applying the key once replaces both.
-    let once =
-        stage.deployment("{containers: [{name: app, image: a, env: [{name: MODE, value: a}]}]}");
-    assert_eq!(stage.compare(&once).await.verdict(), Verdict::Drift);
+    let once = deployment(
+        &fixture,
+        "{containers: [{name: app, image: a, env: [{name: MODE, value: a}]}]}",
+    );
+    assert_eq!(compare(&fixture, &once).await.verdict(), Verdict::Drift);
 }
 
 #[tokio::test]
 async fn dropping_a_shared_field_changes_only_ownership() {
-    let stage = Stage::new().await;
-    let both = stage.object("v1", "ConfigMap", "data: {a: '1', b: '2'}");
-    let one = stage.object("v1", "ConfigMap", "data: {a: '1'}");
-    stage.apply(&both, "us").await;
-    assert_eq!(stage.compare(&one).await.to_string(), r#"data.b: "2" -> (none) (set by us)"#);
-    stage.apply(&both, "peer").await;
-    assert_eq!(stage.compare(&one).await.verdict(), Verdict::OwnershipOnly);
+    let fixture = Fixture::new().await;
+    let both = object(&fixture, "v1", "ConfigMap", "data: {a: '1', b: '2'}");
+    let one = object(&fixture, "v1", "ConfigMap", "data: {a: '1'}");
+    apply(&fixture, &both, "us").await;
+    assert_eq!(compare(&fixture, &one).await.to_string(), r#"data.b: "2" -> (none) (set by us)"#);
+    apply(&fixture, &both, "peer").await;
+    assert_eq!(compare(&fixture, &one).await.verdict(), Verdict::OwnershipOnly);
 
-    let other = stage.compare(&stage.object("v1", "ConfigMap", "data: {a: '1', b: '3'}")).await;
+    let other =
+        compare(&fixture, &object(&fixture, "v1", "ConfigMap", "data: {a: '1', b: '3'}")).await;
     assert_eq!(other.changes()[0].owners().collect::<Vec<_>>(), ["peer", "us"]);
 }
 
 #[tokio::test]
 async fn quantities_are_spelled_as_the_server_spells_them() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let mut rng = fastrand::Rng::with_seed(7);
     let mut quantities: Vec<Value> = vec![
         json!(0.5),
@@ -120,7 +105,7 @@ async fn quantities_are_spelled_as_the_server_spells_them() {
             .unwrap();
         quantities.push(format!("{sign}{}{suffix}", rng.choice(number).unwrap()).into());
     }
-    let mut desired = stage.deployment("{containers: [{name: app, image: a}]}");
+    let mut desired = deployment(&fixture, "{containers: [{name: app, image: a}]}");
     let pod = &mut desired["spec"]["template"]["spec"];
     // Resource lists round to thousandths, and other quantities to billionths.
     pod["volumes"] = quantities
@@ -129,13 +114,13 @@ async fn quantities_are_spelled_as_the_server_spells_them() {
         .map(|(size, n)| json!({"name": format!("v{n}"), "emptyDir": {"sizeLimit": size}}))
         .collect();
     pod["containers"] = quantities.iter().zip(0..).map(|(cpu, n)| json!({"name": format!("c{n}"), "image": "a", "resources": {"limits": {"cpu": cpu}}})).collect();
-    stage.apply(&desired, "us").await;
-    assert_eq!(stage.compare(&desired).await.verdict(), Verdict::Same);
+    apply(&fixture, &desired, "us").await;
+    assert_eq!(compare(&fixture, &desired).await.verdict(), Verdict::Same);
 }
 
 #[tokio::test]
 async fn pull_policies_follow_the_image_reference() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let digest = format!("sha256:{}", "ab".repeat(32));
     let images = [
         "a",
@@ -164,7 +149,7 @@ async fn pull_policies_follow_the_image_reference() {
         &"a".repeat(247),
         &"a".repeat(248),
     ];
-    let mut desired = stage.deployment("{}");
+    let mut desired = deployment(&fixture, "{}");
     // Up to 1.31 the limit on a name's length counts the default registry too.
     let counts_registry = server().await.minor_version() <= 31;
     desired["spec"]["template"]["spec"]["containers"] = images
@@ -173,7 +158,7 @@ async fn pull_policies_follow_the_image_reference() {
         .zip(0..)
         .map(|(image, n)| json!({"name": format!("c{n}"), "image": image}))
         .collect();
-    let live = stage.apply(&desired, "us").await;
+    let live = apply(&fixture, &desired, "us").await;
     let diff = becalm_eq::equivalent_pod_templates(
         &desired["spec"]["template"],
         &live["spec"]["template"],
@@ -184,7 +169,7 @@ async fn pull_policies_follow_the_image_reference() {
 
 #[tokio::test]
 async fn a_service_can_change_between_any_two_types() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let specs = [
         "{ports: [{port: 80}]}",
         "{ports: [{port: 80}], externalIPs: [192.0.2.4]}",
@@ -194,12 +179,12 @@ async fn a_service_can_change_between_any_two_types() {
         "{type: LoadBalancer, ports: [{port: 81}], allocateLoadBalancerNodePorts: false}",
         "{type: ExternalName, externalName: elsewhere.invalid}",
     ]
-    .map(|spec| stage.object("v1", "Service", &format!("spec: {spec}")));
+    .map(|spec| object(&fixture, "v1", "Service", &format!("spec: {spec}")));
     for from in &specs {
         for to in &specs {
-            stage.apply(from, "us").await;
-            let diff = stage.compare(to).await;
-            let mut ruling = judge::apply(&stage.cluster, to, "us").await.unwrap();
+            apply(&fixture, from, "us").await;
+            let diff = compare(&fixture, to).await;
+            let mut ruling = judge::apply(&fixture.cluster, to, "us").await.unwrap();
             json_patch::patch(&mut ruling.live, &typed::<json_patch::Patch>(diff.to_json_patch()))
                 .unwrap();
             for left in json_patch::diff(&ruling.live["spec"], &ruling.result["spec"]).0 {
@@ -218,16 +203,13 @@ async fn a_service_can_change_between_any_two_types() {
 async fn fields_behind_a_closed_gate_do_not_drift() {
     // Older servers do not know these fields at all.
     let server = becalm_testenv::TestServer::builder().kubernetes("1.34").shared().await.unwrap();
-    let stage = Stage {
-        cluster: Cluster::new(server.client()),
-        namespace: server.namespace().await.unwrap(),
-    };
-    let desired = stage.deployment(
+    let fixture = Fixture::on(server).await;
+    let desired = deployment(&fixture,
         "{containers: [{name: app, image: a, lifecycle: {stopSignal: SIGINT}, volumeMounts: [{name: v, mountPath: /v}]}],
           volumes: [{name: v, image: {reference: b}}]}",
     );
-    let live = stage.apply(&desired, "us").await;
-    assert_eq!(stage.compare(&desired).await.verdict(), Verdict::Same);
+    let live = apply(&fixture, &desired, "us").await;
+    assert_eq!(compare(&fixture, &desired).await.verdict(), Verdict::Same);
     assert!(matches!(
         becalm_eq::equivalent(&desired, &live).unwrap().doubts(),
         [Doubt::FeatureGate { .. }, ..]
@@ -236,17 +218,20 @@ async fn fields_behind_a_closed_gate_do_not_drift() {
 
 #[tokio::test]
 async fn a_custom_resource_can_be_applied_in_another_version() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let objects = manifests::from_yaml(include_str!("../../../manifests/kinds.yaml")).unwrap();
     let crd =
         objects.into_iter().find(|object| object["kind"] == "CustomResourceDefinition").unwrap();
     server().await.install_crd(&typed(crd.clone())).await.unwrap();
-    stage
-        .apply(&stage.object("becalm.example/v1", "Orchard", "spec: {acres: 1, gate: 2}"), "us")
-        .await;
+    apply(
+        &fixture,
+        &object(&fixture, "becalm.example/v1", "Orchard", "spec: {acres: 1, gate: 2}"),
+        "us",
+    )
+    .await;
 
-    let desired = stage.object("becalm.example/v2", "Orchard", "spec: {acres: 1}");
-    let ruling = judge::apply(&stage.cluster, &desired, "us").await.unwrap();
+    let desired = object(&fixture, "becalm.example/v2", "Orchard", "spec: {acres: 1}");
+    let ruling = judge::apply(&fixture.cluster, &desired, "us").await.unwrap();
     let diff = Comparer::new().crd(&crd).unwrap().compare(&desired, &ruling.live, "us").unwrap();
     assert_eq!(
         (ruling.verdict, diff.to_string().as_str()),
@@ -256,21 +241,21 @@ async fn a_custom_resource_can_be_applied_in_another_version() {
 
 #[tokio::test]
 async fn fields_owned_under_another_built_in_version_are_doubted() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let spec =
         "spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}";
-    let mut old = stage.object("autoscaling/v1", "HorizontalPodAutoscaler", spec);
+    let mut old = object(&fixture, "autoscaling/v1", "HorizontalPodAutoscaler", spec);
     old["spec"]["targetCPUUtilizationPercentage"] = 30.into();
-    stage.apply(&old, "us").await;
-    let desired = stage.object("autoscaling/v2", "HorizontalPodAutoscaler", spec);
+    apply(&fixture, &old, "us").await;
+    let desired = object(&fixture, "autoscaling/v2", "HorizontalPodAutoscaler", spec);
     let diff =
-        becalm_eq::compare(&desired, &stage.cluster.get(&desired).await.unwrap(), "us").unwrap();
+        becalm_eq::compare(&desired, &fixture.cluster.get(&desired).await.unwrap(), "us").unwrap();
     assert!(matches!(diff.doubts(), [Doubt::OtherVersion { .. }]), "{diff}");
 }
 
 #[tokio::test]
 async fn the_body_to_apply_keeps_ignored_values_whoever_owns_them() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let pod = |image: &str| {
         format!(
             "{{containers: [{{name: app, image: '{image}', resources: {{limits: {{cpu: 1}}}}}}]}}"
@@ -279,31 +264,34 @@ async fn the_body_to_apply_keeps_ignored_values_whoever_owns_them() {
     let comparer = ["spec.replicas", "spec.paused", "spec.template.spec.containers[*].resources"]
         .into_iter()
         .fold(Comparer::new(), |comparer, path| comparer.ignore(path).unwrap());
-    let mut first = stage.deployment(&pod("a:1"));
+    let mut first = deployment(&fixture, &pod("a:1"));
     first["spec"]["replicas"] = 5.into();
     first["spec"]["paused"] = false.into();
-    let live = stage.apply(&first, "us").await;
+    let live = apply(&fixture, &first, "us").await;
     assert_eq!(
-        comparer.compare(&stage.deployment(&pod("a:1")), &live, "us").unwrap().verdict(),
+        comparer.compare(&deployment(&fixture, &pod("a:1")), &live, "us").unwrap().verdict(),
         Verdict::Same
     );
 
-    let live = stage
-        .apply(&comparer.to_apply(&stage.deployment(&pod("a:2")), Some(&live), "us").unwrap(), "us")
-        .await;
+    let live = apply(
+        &fixture,
+        &comparer.to_apply(&deployment(&fixture, &pod("a:2")), Some(&live), "us").unwrap(),
+        "us",
+    )
+    .await;
     assert_eq!(live["spec"]["replicas"], 5);
 
     let resize = json!([
         {"op": "replace", "path": "/spec/replicas", "value": 8},
         {"op": "add", "path": "/spec/template/spec/containers/0/resources/limits", "value": {"cpu": "2", "memory": "1Gi"}},
     ]);
-    let resized = stage.cluster.patch(&live, &resize, "scaler").await.unwrap();
+    let resized = fixture.cluster.patch(&live, &resize, "scaler").await.unwrap();
     let body = comparer.to_apply(&first, Some(&resized), "us").unwrap();
     assert_eq!(
         body["spec"]["template"]["spec"]["containers"],
         json!([{"name": "app", "image": "a:1"}])
     );
-    let live = stage.apply(&body, "us").await;
+    let live = apply(&fixture, &body, "us").await;
     assert_eq!(live["spec"]["replicas"], 8);
     assert_eq!(
         live["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"],
@@ -314,31 +302,31 @@ async fn the_body_to_apply_keeps_ignored_values_whoever_owns_them() {
 
 #[tokio::test]
 async fn the_zero_time_is_stored_as_null() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let lease =
-        |spec: &str| stage.object("coordination.k8s.io/v1", "Lease", &format!("spec: {spec}"));
+        |spec: &str| object(&fixture, "coordination.k8s.io/v1", "Lease", &format!("spec: {spec}"));
     let plain = lease("{}");
     let zero = lease("{renewTime: '0001-01-01T00:00:00.000000Z'}");
-    stage.apply(&plain, "us").await;
-    assert_eq!(stage.compare(&zero).await.verdict(), Verdict::Drift);
-    let live: k8s_openapi::api::coordination::v1::Lease = typed(stage.apply(&zero, "us").await);
-    assert_eq!(stage.compare(&zero).await.verdict(), Verdict::Same);
+    apply(&fixture, &plain, "us").await;
+    assert_eq!(compare(&fixture, &zero).await.verdict(), Verdict::Drift);
+    let live: k8s_openapi::api::coordination::v1::Lease = typed(apply(&fixture, &zero, "us").await);
+    assert_eq!(compare(&fixture, &zero).await.verdict(), Verdict::Same);
     assert_eq!(becalm_eq::compare(&zero, &live, "us").unwrap().verdict(), Verdict::Same);
-    assert_eq!(stage.compare(&plain).await.verdict(), Verdict::Drift);
+    assert_eq!(compare(&fixture, &plain).await.verdict(), Verdict::Drift);
 
-    let mut deployment = stage.deployment("{containers: [{name: a, image: a}]}");
+    let mut deployment = deployment(&fixture, "{containers: [{name: a, image: a}]}");
     deployment["spec"]["template"]["metadata"]["managedFields"] = json!([{"manager": "a"}]);
-    stage.apply(&deployment, "us").await;
+    apply(&fixture, &deployment, "us").await;
     deployment["spec"]["template"]["metadata"]["managedFields"][0]["time"] =
         json!("0001-01-01T00:00:00Z");
-    assert_eq!(stage.compare(&deployment).await.verdict(), Verdict::Drift);
+    assert_eq!(compare(&fixture, &deployment).await.verdict(), Verdict::Drift);
 }
 
 #[tokio::test]
 async fn what_conversion_drops_or_respells_is_no_drift() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let annotated = |version: &str, kind: &str, name: &str, value: &str, rest: &str| {
-        let mut object = stage.object(version, kind, rest);
+        let mut object = object(&fixture, version, kind, rest);
         object["metadata"]["annotations"] = json!({name: value});
         object
     };
@@ -349,7 +337,7 @@ async fn what_conversion_drops_or_respells_is_no_drift() {
     };
     let old = "pod.beta.kubernetes.io/init-containers";
     let pod = "{containers: [{name: a, image: a}]}";
-    let mut deployment = stage.deployment(pod);
+    let mut deployment = deployment(&fixture, pod);
     deployment["spec"]["template"]["metadata"]["annotations"] = json!({old: "[]"});
     let mut crd = yaml(
         "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: nets.conversion.test.example},
@@ -368,32 +356,32 @@ async fn what_conversion_drops_or_respells_is_no_drift() {
             r#"[{"resource": {"name": "memory", "targetAverageUtilization": 50}, "type": "Resource"}]"#,
         ),
     ] {
-        stage.apply(&object, "us").await;
-        assert_eq!(stage.compare(&object).await.verdict(), Verdict::Same, "{object}");
+        apply(&fixture, &object, "us").await;
+        assert_eq!(compare(&fixture, &object).await.verdict(), Verdict::Same, "{object}");
     }
 }
 
 #[tokio::test]
 async fn an_empty_value_is_doubted_while_others_own_fields_in_another_version() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let spec =
         "spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}";
-    stage
+    fixture
         .cluster
-        .create(&stage.object("autoscaling/v1", "HorizontalPodAutoscaler", spec), "other")
+        .create(&object(&fixture, "autoscaling/v1", "HorizontalPodAutoscaler", spec), "other")
         .await
         .unwrap();
-    let mut desired = stage.object("autoscaling/v2", "HorizontalPodAutoscaler", spec);
-    stage.apply(&desired, "us").await;
-    assert_eq!(stage.compare(&desired).await.verdict(), Verdict::Same);
+    let mut desired = object(&fixture, "autoscaling/v2", "HorizontalPodAutoscaler", spec);
+    apply(&fixture, &desired, "us").await;
+    assert_eq!(compare(&fixture, &desired).await.verdict(), Verdict::Same);
     desired["spec"]["behavior"] = json!({});
-    let diff = becalm_eq::compare(&desired, &stage.apply(&desired, "us").await, "us").unwrap();
+    let diff = becalm_eq::compare(&desired, &apply(&fixture, &desired, "us").await, "us").unwrap();
     assert!(matches!(diff.doubts(), [Doubt::OtherVersion { .. }]), "{diff}");
 }
 
 #[tokio::test]
 async fn an_item_goes_whole_when_only_its_default_key_is_left() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     let item =
         json!({"type": "object", "properties": {"side": {"type": "string", "default": "left"}}});
     let list = json!({"type": "array", "items": item, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["side"]});
@@ -403,16 +391,17 @@ async fn an_item_goes_whole_when_only_its_default_key_is_left() {
     )
     .await;
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/piers.test.example";
-    let comparer = Comparer::new().crd(&stage.cluster.get_path(crd).await.unwrap()).unwrap();
+    let comparer = Comparer::new().crd(&fixture.cluster.get_path(crd).await.unwrap()).unwrap();
     let pier = |berth: &str| {
-        stage.object(
+        object(
+            &fixture,
             "test.example/v1",
             "Pier",
             &format!("spec: {{berths: [{berth}, {{side: right}}]}}"),
         )
     };
-    stage.apply(&pier("{side: left}"), "us").await;
-    let ruling = judge::apply(&stage.cluster, &pier("{}"), "us").await.unwrap();
+    apply(&fixture, &pier("{side: left}"), "us").await;
+    let ruling = judge::apply(&fixture.cluster, &pier("{}"), "us").await.unwrap();
     let diff = comparer.compare(&pier("{}"), &ruling.live, "us").unwrap();
     assert_eq!((diff.verdict(), ruling.verdict), (Verdict::Drift, Verdict::Drift), "{diff}");
 }

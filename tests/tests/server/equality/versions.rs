@@ -5,20 +5,20 @@ use becalm_testenv::{Builder, TestServer};
 use becalm_tests::{eventually, judge};
 use serde_json::{Value, json};
 
-use crate::{deployment, lab::Lab, server, typed, yaml};
+use crate::{Fixture, deployment, server, typed, yaml};
 
 /// Applies the object if the server takes it, and checks that a second apply is known to change nothing.
-async fn rests(lab: &Lab<'_>, comparer: &Comparer, mut object: Value) -> bool {
+async fn rests(fixture: &Fixture<'_>, comparer: &Comparer, mut object: Value) -> bool {
     object["metadata"]["name"] = json!(format!("n{}", fastrand::u32(..)));
-    object["metadata"]["namespace"] = json!(lab.namespace);
-    if lab.cluster.apply(&object, "us").await.is_err() {
+    object["metadata"]["namespace"] = json!(fixture.namespace);
+    if fixture.cluster.apply(&object, "us").await.is_err() {
         return false;
     }
-    let (live, verdict) = match judge::apply(&lab.cluster, &object, "us").await {
+    let (live, verdict) = match judge::apply(&fixture.cluster, &object, "us").await {
         Ok(ruling) => (ruling.live, ruling.verdict),
         // Up to 1.31 a Job loses `managedBy` only on create, and refuses it afterwards.
         Err(error) if error.to_string().contains("field is immutable") => {
-            (lab.cluster.get(&object).await.unwrap(), Verdict::Same)
+            (fixture.cluster.get(&object).await.unwrap(), Verdict::Same)
         }
         Err(error) => panic!("{error}"),
     };
@@ -75,10 +75,10 @@ pub(crate) fn gated_objects() -> Vec<Value> {
 }
 
 async fn count_at_rest(server: &TestServer, comparer: &Comparer) -> usize {
-    let lab = Lab::on(server).await;
+    let fixture = Fixture::on(server).await;
     let mut count = 0;
     for object in gated_objects() {
-        count += usize::from(rests(&lab, comparer, object).await);
+        count += usize::from(rests(&fixture, comparer, object).await);
     }
     count
 }
@@ -127,22 +127,22 @@ async fn later_versions_are_like_this_one_with_their_gates_on() {
     let told = |version| Comparer::new().kubernetes(Kubernetes::from_git_version(version).unwrap());
     assert_eq!(count_at_rest(&server, &told("v1.37.0")).await, gated_objects().len());
 
-    let lab = Lab::on(&server).await;
-    let set = lab.stateful_set("plain", 1, "1Gi");
+    let fixture = Fixture::on(&server).await;
+    let set = fixture.stateful_set("plain", 1, "1Gi");
     assert_eq!(
-        told("v1.35.3").equivalent(&set, &lab.put(&set).await).unwrap().verdict(),
+        told("v1.35.3").equivalent(&set, &fixture.put(&set).await).unwrap().verdict(),
         Verdict::Same
     );
 
     let labels = json!({"topology.kubernetes.io/zone": "a", "topology.kubernetes.io/region": "b"});
-    lab.put(
+    fixture.put(
         &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels}}),
     )
     .await;
-    let mut pod = lab.pod("bound");
+    let mut pod = fixture.pod("bound");
     pod["spec"]["nodeName"] = json!("n");
     let labelled = async || {
-        let stored = lab.cluster.dry_run_create(&pod).await?;
+        let stored = fixture.cluster.dry_run_create(&pod).await?;
         Ok(stored
             .pointer("/metadata/labels/topology.kubernetes.io~1zone")
             .is_some()
@@ -154,13 +154,13 @@ async fn later_versions_are_like_this_one_with_their_gates_on() {
 
     // A beta kind merges exactly by its document, and its defaults are doubts.
     let path = "/openapi/v3/apis/admissionregistration.k8s.io/v1beta1";
-    let comparer = Comparer::new().openapi(&lab.cluster.get_path(path).await.unwrap()).unwrap();
+    let comparer = Comparer::new().openapi(&fixture.cluster.get_path(path).await.unwrap()).unwrap();
     let binding = |spec: &str| {
         yaml(&format!(
             "{{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {{name: a}}, spec: {{{spec}}}}}"
         ))
     };
-    let live = lab.cluster.apply(&binding("policyName: a"), "us").await.unwrap();
+    let live = fixture.cluster.apply(&binding("policyName: a"), "us").await.unwrap();
     for (spec, verdict) in [
         ("policyName: a", Verdict::Same),
         ("policyName: b", Verdict::Drift),
@@ -179,14 +179,14 @@ async fn the_oldest_version_is_known_with_its_own_shapes() {
     let server = TestServer::builder().kubernetes("1.30").start().await.unwrap();
     let comparer =
         Comparer::new().kubernetes(Kubernetes::from_git_version(server.version()).unwrap());
-    let lab = Lab::on(&server).await;
+    let fixture = Fixture::on(&server).await;
     for object in [
         "networking.k8s.io/v1, kind: Ingress, spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}",
         "v1, kind: Pod, spec: {resourceClaims: [{name: a, source: {resourceClaimName: a}}], containers: [{name: a, image: a, securityContext: {procMount: ''}}]}",
         "flowcontrol.apiserver.k8s.io/v1beta3, kind: PriorityLevelConfiguration, spec: {type: Limited, limited: {nominalConcurrencyShares: 0, limitResponse: {type: Reject}}}",
     ] {
         assert!(
-            rests(&lab, &comparer, yaml(&format!("{{apiVersion: {object}}}"))).await,
+            rests(&fixture, &comparer, yaml(&format!("{{apiVersion: {object}}}"))).await,
             "{object}"
         );
     }
@@ -194,7 +194,7 @@ async fn the_oldest_version_is_known_with_its_own_shapes() {
 
 #[tokio::test]
 async fn the_storage_version_prunes_and_defaults_too() {
-    let lab = Lab::on(server().await).await;
+    let fixture = Fixture::on(server().await).await;
     let version = |name: &str, properties: Value| {
         json!({"name": name, "served": true, "storage": name == "v1", "schema":
         {"openAPIV3Schema": {"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}}}})
@@ -204,15 +204,15 @@ async fn the_storage_version_prunes_and_defaults_too() {
     let crd = json!({"metadata": {"name": "silos.storage.test.example"}, "spec": {"group": "storage.test.example",
         "scope": "Namespaced", "names": {"kind": "Silo", "plural": "silos"}, "versions": [
             version("v1", json!({"both": defaulted, "old": defaulted})), version("v2", json!({"both": text, "new": text}))]}});
-    lab.server.install_crd(&typed(crd.clone())).await.unwrap();
+    fixture.server.install_crd(&typed(crd.clone())).await.unwrap();
     let silo =
         json!({"apiVersion": "storage.test.example/v2", "kind": "Silo", "spec": {"new": "lost"}});
-    assert!(rests(&lab, &Comparer::new().crd(&crd).unwrap(), silo).await);
+    assert!(rests(&fixture, &Comparer::new().crd(&crd).unwrap(), silo).await);
 }
 
 #[tokio::test]
 async fn an_object_from_before_a_new_version_gains_its_defaults_and_is_pruned_by_the_old_keys() {
-    let lab = Lab::on(server().await).await;
+    let fixture = Fixture::on(server().await).await;
     let version = |name: &str, is_stored: bool, keys: &[&str]| {
         let mut item = json!({"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}}});
         if keys.contains(&"side") {
@@ -226,18 +226,18 @@ async fn an_object_from_before_a_new_version_gains_its_defaults_and_is_pruned_by
         "scope": "Namespaced", "names": {"kind": "Barn", "plural": "barns"}, "versions": versions}})
     };
     let barn = |version: &str, stalls: &[&str]| {
-        let mut barn = lab.object(&format!("promoted.test.example/{version}"), "Barn", "red");
+        let mut barn = fixture.object(&format!("promoted.test.example/{version}"), "Barn", "red");
         barn["stalls"] = stalls.iter().map(|name| json!({"name": name})).collect();
         barn
     };
-    lab.server.install_crd(&typed(crd(json!([version("v1", true, &["name"])])))).await.unwrap();
-    lab.cluster.apply(&barn("v1", &["a", "b"]), "us").await.unwrap();
+    fixture.server.install_crd(&typed(crd(json!([version("v1", true, &["name"])])))).await.unwrap();
+    fixture.cluster.apply(&barn("v1", &["a", "b"]), "us").await.unwrap();
     let promoted =
         crd(json!([version("v1", false, &["name"]), version("v2", true, &["name", "side"])]));
-    lab.server.install_crd(&typed(promoted.clone())).await.unwrap();
+    fixture.server.install_crd(&typed(promoted.clone())).await.unwrap();
 
     for desired in [barn("v2", &["a", "b"]), barn("v2", &["a"])] {
-        let ruling = judge::apply(&lab.cluster, &desired, "us").await.unwrap();
+        let ruling = judge::apply(&fixture.cluster, &desired, "us").await.unwrap();
         let diff =
             Comparer::new().crd(&promoted).unwrap().compare(&desired, &ruling.live, "us").unwrap();
         let mut patched = ruling.live;
@@ -252,7 +252,7 @@ async fn an_object_from_before_a_new_version_gains_its_defaults_and_is_pruned_by
 #[tokio::test]
 async fn a_service_cidr_stores_the_status_that_is_applied() {
     let server = TestServer::builder().kubernetes("1.34").shared().await.unwrap();
-    let lab = Lab::on(server).await;
+    let fixture = Fixture::on(server).await;
     let range = |reason: &str| {
         yaml(&format!(
             "{{apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {{name: status}}, spec: {{cidrs: [127.99.0.0/24]}},
@@ -260,10 +260,10 @@ async fn a_service_cidr_stores_the_status_that_is_applied() {
         ))
     };
     for _ in 0..2 {
-        lab.cluster.apply(&range("First"), "us").await.unwrap();
+        fixture.cluster.apply(&range("First"), "us").await.unwrap();
     }
     for (reason, verdict) in [("First", Verdict::Same), ("Second", Verdict::Drift)] {
-        let ruling = judge::apply(&lab.cluster, &range(reason), "us").await.unwrap();
+        let ruling = judge::apply(&fixture.cluster, &range(reason), "us").await.unwrap();
         let diff = compare(&range(reason), &ruling.live, "us").unwrap();
         assert_eq!((diff.verdict(), ruling.verdict), (verdict, verdict), "{diff}");
     }
@@ -271,27 +271,27 @@ async fn a_service_cidr_stores_the_status_that_is_applied() {
 
 #[tokio::test]
 async fn a_second_ip_family_is_kept_or_doubted() {
-    let lab = Lab::new().await;
+    let fixture = Fixture::with_controllers().await;
     let service = |name: &str, address: &str, policy: &str| {
-        let mut service = lab.object("v1", "Service", name);
+        let mut service = fixture.object("v1", "Service", name);
         service["spec"] = json!({"selector": {"a": "b"}, "ports": [{"port": 80}], "clusterIP": address, "ipFamilyPolicy": policy});
         service
     };
     let headless = service("headless", "None", "PreferDualStack");
-    let live = lab.put(&headless).await;
+    let live = fixture.put(&headless).await;
     assert_eq!(live["spec"]["ipFamilies"], json!(["IPv4", "IPv6"]));
     assert_eq!(equivalent(&headless, &live).unwrap().verdict(), Verdict::Same);
 
-    let live = lab.cluster.apply(&service("plain", "", "SingleStack"), "us").await.unwrap();
+    let live = fixture.cluster.apply(&service("plain", "", "SingleStack"), "us").await.unwrap();
     let diff = compare(&service("plain", "", "PreferDualStack"), &live, "us").unwrap();
     assert_eq!((diff.verdict(), diff.doubts()), (Verdict::Drift, &[Doubt::DualStack][..]));
 }
 
 #[tokio::test]
 async fn a_second_ip_family_is_named_where_it_is_certain() {
-    let dual = Lab::new().await;
+    let dual = Fixture::with_controllers().await;
     let single = TestServer::start().await.unwrap();
-    let single = Lab::on(&single).await;
+    let single = Fixture::on(&single).await;
     let plain = Comparer::new();
     let told = Comparer::new().kubernetes(Kubernetes::default().dual_stack());
     let prefer = "PreferDualStack";
@@ -309,13 +309,13 @@ async fn a_second_ip_family_is_named_where_it_is_certain() {
         (&dual, &told, "None", json!({"ipFamilyPolicy": prefer}), false),
         (&single, &plain, "", json!({"ipFamilyPolicy": prefer}), true),
     ];
-    for (number, (lab, comparer, address, edit, is_doubted)) in cases.into_iter().enumerate() {
-        let mut service = lab.object("v1", "Service", &format!("s{number}"));
+    for (number, (fixture, comparer, address, edit, is_doubted)) in cases.into_iter().enumerate() {
+        let mut service = fixture.object("v1", "Service", &format!("s{number}"));
         service["spec"] =
             json!({"selector": {"a": "b"}, "ports": [{"port": 80}], "clusterIP": address});
-        lab.cluster.apply(&service, "us").await.unwrap();
+        fixture.cluster.apply(&service, "us").await.unwrap();
         json_patch::merge(&mut service["spec"], &edit);
-        let ruling = judge::apply(&lab.cluster, &service, "us").await.unwrap();
+        let ruling = judge::apply(&fixture.cluster, &service, "us").await.unwrap();
         let diff = comparer.compare(&service, &ruling.live, "us").unwrap();
 
         let changed = ["clusterIPs", "ipFamilies", "ipFamilyPolicy"]
@@ -330,30 +330,32 @@ async fn a_second_ip_family_is_named_where_it_is_certain() {
         let mut patched = ruling.live;
         json_patch::patch(&mut patched, &typed::<json_patch::Patch>(diff.to_json_patch())).unwrap();
         patched["metadata"].as_object_mut().unwrap().remove("managedFields");
-        let stored = lab.cluster.apply(&patched, "us").await.unwrap();
+        let stored = fixture.cluster.apply(&patched, "us").await.unwrap();
         assert_eq!(stored["spec"]["ipFamilies"], ruling.result["spec"]["ipFamilies"], "{edit}");
     }
 }
 
 #[tokio::test]
 async fn what_admission_adds_to_a_pod_is_left_aside_or_doubted() {
-    let lab = Lab::new().await;
-    let pod = lab.pod("plain");
-    let live = lab.put(&pod).await;
+    let fixture = Fixture::with_controllers().await;
+    let pod = fixture.pod("plain");
+    let live = fixture.put(&pod).await;
     assert!(live["spec"]["volumes"].is_array());
     let diff = equivalent(&pod, &live).unwrap();
     assert_eq!(diff.verdict(), Verdict::Same, "{diff}");
 
-    let mut range = lab.object("v1", "LimitRange", "defaults");
+    let mut range = fixture.object("v1", "LimitRange", "defaults");
     range["spec"] = json!({"limits": [{"type": "Container", "default": {"cpu": "1"}}]});
-    lab.put(&range).await;
+    fixture.put(&range).await;
     let limited = async || {
-        Ok(Some(lab.cluster.dry_run_create(&lab.pod("limited")).await?)
+        Ok(Some(fixture.cluster.dry_run_create(&fixture.pod("limited")).await?)
             .filter(|pod| pod["metadata"]["annotations"].is_object()))
     };
-    let diff =
-        equivalent(&lab.pod("limited"), &eventually("the range counts", limited).await.unwrap())
-            .unwrap();
+    let diff = equivalent(
+        &fixture.pod("limited"),
+        &eventually("the range counts", limited).await.unwrap(),
+    )
+    .unwrap();
     assert!(
         diff.changes().is_empty() && matches!(diff.doubts(), [Doubt::Admission { .. }, ..]),
         "{diff}"

@@ -15,25 +15,29 @@ async fn run(options: &[&str], log: &Path) -> (i32, String, String) {
     (status.code().unwrap(), stdout, stderr)
 }
 
-async fn stage(lab: &Lab<'_>) {
-    let map = |name| lab.object("v1", "ConfigMap", name);
-    let updated = lab.put(&map("updated")).await;
-    let stale = lab.put(&map("stale")).await;
-    lab.patch(&stale, json!({"data": {"a": "1"}})).await;
-    let removed = lab.put(&map("removed")).await;
+async fn stage(fixture: &Fixture<'_>) {
+    let map = |name| fixture.object("v1", "ConfigMap", name);
+    let updated = fixture.put(&map("updated")).await;
+    let stale = fixture.put(&map("stale")).await;
+    fixture.patch(&stale, json!({"data": {"a": "1"}})).await;
+    let removed = fixture.put(&map("removed")).await;
     let invalid = changed(
-        lab.object("v1", "Secret", "invalid"),
+        fixture.object("v1", "Secret", "invalid"),
         json!({"metadata": {"labels": {"a": "hunter 2"}}}),
     );
     for number in 0..30 {
         let label = (number % 2 == 0).then_some("1");
         let patch = json!({"metadata": {"labels": {"a": label}}});
-        lab.cluster.patch(&removed, &patch, label.map_or("remover", |_| "adder")).await.unwrap();
-        lab.cluster.replace(&updated, "go").await.unwrap();
-        lab.put(&map("applied")).await;
-        lab.cluster.replace(&stale, "go").await.unwrap_err();
-        lab.cluster.create(&invalid, "go").await.unwrap_err();
-        lab.cluster.delete(&lab.put(&map("remade")).await).await.unwrap();
+        fixture
+            .cluster
+            .patch(&removed, &patch, label.map_or("remover", |_| "adder"))
+            .await
+            .unwrap();
+        fixture.cluster.replace(&updated, "go").await.unwrap();
+        fixture.put(&map("applied")).await;
+        fixture.cluster.replace(&stale, "go").await.unwrap_err();
+        fixture.cluster.create(&invalid, "go").await.unwrap_err();
+        fixture.cluster.delete(&fixture.put(&map("remade")).await).await.unwrap();
     }
 }
 
@@ -53,10 +57,11 @@ async fn the_log_shows_what_its_level_allows_whether_plain_gzipped_or_cut_short(
         TestServer::builder().api_server_flag(format!("--audit-policy-file={}", policy.display()));
     let server = options.start().await.unwrap();
     for name in ["brief", "whole"] {
-        let lab = Lab { namespace: name.into(), ..Lab::on(&server).await };
-        lab.put(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+        let fixture = Fixture::in_namespace(&server, name).await;
+        fixture
+            .put(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
             .await;
-        stage(&lab).await;
+        stage(&fixture).await;
     }
     // A request is logged after its answer, so this one shows that the staged ones are.
     let audit = server.audit();

@@ -1,7 +1,7 @@
 //! What is not reported, and what cannot be seen.
 
 use becalm_testenv::Fault;
-use becalm_tests::database::Rig;
+use becalm_tests::database::ExampleDatabase;
 
 use super::*;
 
@@ -9,49 +9,54 @@ use super::*;
 async fn a_cluster_at_work_is_calm_in_its_watches_and_in_its_log_and_is_only_read() {
     let server =
         TestServer::builder().with_controllers().with_fake_kubelet().start().await.unwrap();
-    let mut rig = Rig::install(&server).await.unwrap();
-    let lab = Lab::on(&server).await;
+    let mut example = ExampleDatabase::install(&server).await.unwrap();
+    let fixture = Fixture::on(&server).await;
     let user = server.superuser("on-call").await.unwrap();
     let audit = server.audit();
     let watcher = Watcher::start(user.kubeconfig(), "-A").await;
-    rig.restart().await;
+    example.restart().await;
 
     let database = async {
-        rig.create("db", json!({"main": {"replicas": 3}, "spare": {}})).await.unwrap();
+        example.create("db", json!({"main": {"replicas": 3}, "spare": {}})).await.unwrap();
         let images = (2..7).map(|number| json!({"image": format!("database:{number}")}));
         for edit in [json!({"ui": true}), json!({"storage": "2Gi"})].into_iter().chain(images) {
-            rig.set("db", edit).await.unwrap();
-            rig.ready("db").await.unwrap();
+            example.set("db", edit).await.unwrap();
+            example.ready("db").await.unwrap();
         }
     };
     let rollouts = async |kind: &str| {
-        let mut workload = lab.workload(kind, &kind.to_lowercase());
+        let mut workload = fixture.workload(kind, &kind.to_lowercase());
         workload["spec"]["replicas"] = json!(8);
         for number in 0..4 {
             workload["spec"]["template"]["spec"]["containers"][0]["image"] =
                 json!(format!("app:{number}"));
-            lab.put(&workload).await;
+            fixture.put(&workload).await;
             let is_rolled_out = |it: &Value| becalm_conditions::readiness(it).is_ready();
-            lab.until(&workload, |it| {
-                is_rolled_out(&changed(it.clone(), json!({"apiVersion": "apps/v1", "kind": kind})))
-            })
-            .await;
+            fixture
+                .until(&workload, |it| {
+                    is_rolled_out(&changed(
+                        it.clone(),
+                        json!({"apiVersion": "apps/v1", "kind": kind}),
+                    ))
+                })
+                .await;
         }
     };
     let job = async {
         let job = changed(
-            lab.job("job", "app:1"),
+            fixture.job("job", "app:1"),
             json!({"spec": {"completions": 30, "parallelism": 3}}),
         );
-        lab.until(&lab.put(&job).await, |it| it["status"]["succeeded"] == 30).await;
+        fixture.until(&fixture.put(&job).await, |it| it["status"]["succeeded"] == 30).await;
     };
-    let lease = lab.put(&lab.object("coordination.k8s.io/v1", "Lease", "lead")).await;
+    let lease = fixture.put(&fixture.object("coordination.k8s.io/v1", "Lease", "lead")).await;
     let renewals = turns(40, async |n| {
-        lab.patch(
-            &lease,
-            json!({"spec": {"renewTime": format!("2026-01-01T00:00:{n:02}.000000Z")}}),
-        )
-        .await;
+        fixture
+            .patch(
+                &lease,
+                json!({"spec": {"renewTime": format!("2026-01-01T00:00:{n:02}.000000Z")}}),
+            )
+            .await;
     });
     tokio::join!(database, rollouts("Deployment"), rollouts("StatefulSet"), job, renewals);
 
@@ -68,24 +73,26 @@ async fn a_cluster_at_work_is_calm_in_its_watches_and_in_its_log_and_is_only_rea
 
 #[tokio::test]
 async fn what_cannot_be_watched_is_named_once_and_a_broken_watch_resumes() {
-    let lab = Lab::on(crate::server().await).await;
-    let user = lab.server.superuser(&format!("on-call-{}", lab.namespace)).await.unwrap();
-    let proxy = lab.server.proxy(&user).await.unwrap();
+    let fixture = Fixture::on(crate::server().await).await;
+    let user = fixture.server.superuser(&format!("on-call-{}", fixture.namespace)).await.unwrap();
+    let proxy = fixture.server.proxy(&user).await.unwrap();
     let mut has_failed = false;
     proxy.intercept(move |call| match call.resource() {
         Some("secrets" | "pods") => Some(Fault::status(403)),
         Some("configmaps") => (!std::mem::replace(&mut has_failed, true)).then(Fault::reset),
         _ => (call.path() == "/apis/batch/v1").then(|| Fault::status(503)),
     });
-    let map = lab.put(&labelled(lab.object("v1", "ConfigMap", "counted"))).await;
-    let audit = lab.server.audit();
-    let watcher = Watcher::start(proxy.kubeconfig(), &format!("--json -n {}", lab.namespace)).await;
+    let map = fixture.put(&labelled(fixture.object("v1", "ConfigMap", "counted"))).await;
+    let audit = fixture.server.audit();
+    let watcher =
+        Watcher::start(proxy.kubeconfig(), &format!("--json -n {}", fixture.namespace)).await;
     let lists = async || {
         let lists = audit.requests().await?.user(user.name()).resource("configmaps").verb("watch");
         Ok((!lists.is_empty()).then_some(()))
     };
     becalm_tests::eventually("the watch is open", lists).await.unwrap();
-    turns(45, async |n| drop(lab.patch(&map, json!({"data": {"n": n.to_string()}})).await)).await;
+    turns(45, async |n| drop(fixture.patch(&map, json!({"data": {"n": n.to_string()}})).await))
+        .await;
 
     let (status, json, told) = watcher.interrupt().await;
     assert_eq!((status, by_name(&json)), (1, json!({"counted": "counter: only data.n (editor)"})));

@@ -25,10 +25,10 @@ fn time(turn: u32) -> String {
     format!("2026-01-01T00:00:{turn:02}Z")
 }
 
-fn of_built_in_kinds(lab: &Lab<'_>) -> Vec<Loop> {
+fn of_built_in_kinds(fixture: &Fixture<'_>) -> Vec<Loop> {
     let deployment =
-        |name| changed(lab.workload("Deployment", name), json!({"spec": {"replicas": 0}}));
-    let map = |name| labelled(lab.object("v1", "ConfigMap", name));
+        |name| changed(fixture.workload("Deployment", name), json!({"spec": {"replicas": 0}}));
+    let map = |name| labelled(fixture.object("v1", "ConfigMap", name));
     vec![
         Loop {
             object: deployment("set"),
@@ -55,13 +55,13 @@ fn of_built_in_kinds(lab: &Lab<'_>) -> Vec<Loop> {
             expected: "default-or-webhook: spec.revisionHistoryLimit: 3 (helm) <-> 10 (the default)",
         },
         Loop {
-            object: labelled(lab.object("v1", "ServiceAccount", "stamped")),
+            object: labelled(fixture.object("v1", "ServiceAccount", "stamped")),
             write: |_| Apply("go", json!({})),
             expected: "default-or-webhook: metadata.annotations.stamp changes at each write, by a webhook or a default (writer unknown; managed by go, setup)",
         },
         Loop {
             object: changed(
-                lab.object("networking.k8s.io/v1", "NetworkPolicy", "emptied"),
+                fixture.object("networking.k8s.io/v1", "NetworkPolicy", "emptied"),
                 json!({"spec": {"podSelector": {}}}),
             ),
             write: |_| Patch("go", json!({"spec": {"ingress": []}})),
@@ -73,7 +73,7 @@ fn of_built_in_kinds(lab: &Lab<'_>) -> Vec<Loop> {
             expected: "counter: only data.passes (py)",
         },
         Loop {
-            object: labelled(lab.object("rbac.authorization.k8s.io/v1", "Role", "shuffled")),
+            object: labelled(fixture.object("rbac.authorization.k8s.io/v1", "Role", "shuffled")),
             write: |n| {
                 Patch(
                     "go",
@@ -92,7 +92,7 @@ fn of_built_in_kinds(lab: &Lab<'_>) -> Vec<Loop> {
             expected: "order: only the order of spec.template.spec.containers[name=app].env (writer unknown; managed by setup)",
         },
         Loop {
-            object: labelled(lab.object("v1", "Secret", "generated")),
+            object: labelled(fixture.object("v1", "Secret", "generated")),
             write: |n| {
                 Patch(
                     "go",
@@ -102,7 +102,7 @@ fn of_built_in_kinds(lab: &Lab<'_>) -> Vec<Loop> {
             expected: "new-values: a new value each time in data.password (go)",
         },
         Loop {
-            object: labelled(lab.object("v1", "Secret", "rotated")),
+            object: labelled(fixture.object("v1", "Secret", "rotated")),
             write: |n| {
                 Patch(
                     either(n, "go", "py"),
@@ -119,9 +119,9 @@ fn of_built_in_kinds(lab: &Lab<'_>) -> Vec<Loop> {
     ]
 }
 
-fn of_a_custom_kind(lab: &Lab<'_>) -> Vec<Loop> {
+fn of_a_custom_kind(fixture: &Fixture<'_>) -> Vec<Loop> {
     let widget = |name| {
-        changed(lab.object("test.example/v1", "Brawler", name), json!({"spec": {"kept": 1}}))
+        changed(fixture.object("test.example/v1", "Brawler", name), json!({"spec": {"kept": 1}}))
     };
     vec![
         Loop {
@@ -177,21 +177,23 @@ fn of_a_custom_kind(lab: &Lab<'_>) -> Vec<Loop> {
     ]
 }
 
-async fn play(lab: &Lab<'_>, Loop { object, write, .. }: &Loop) {
+async fn play(fixture: &Fixture<'_>, Loop { object, write, .. }: &Loop) {
     let name = object["metadata"]["name"].as_str().unwrap();
     let status = changed(object.clone(), json!({"metadata": {"name": format!("{name}/status")}}));
     let turn = async |number| {
         let written = match write(number) {
-            Patch(manager, patch) => lab.cluster.patch(object, &patch, manager).await,
+            Patch(manager, patch) => fixture.cluster.patch(object, &patch, manager).await,
             Apply(manager, patch) => {
-                lab.cluster.apply(&changed(object.clone(), patch), manager).await
+                fixture.cluster.apply(&changed(object.clone(), patch), manager).await
             }
             Status(manager, patch) => {
-                lab.cluster.patch(&status, &json!({"status": patch}), manager).await
+                fixture.cluster.patch(&status, &json!({"status": patch}), manager).await
             }
-            Recreate => {
-                lab.cluster.delete(object).await.and(lab.cluster.create(object, "setup").await)
-            }
+            Recreate => fixture
+                .cluster
+                .delete(object)
+                .await
+                .and(fixture.cluster.create(object, "setup").await),
         };
         written.unwrap();
     };
@@ -200,27 +202,27 @@ async fn play(lab: &Lab<'_>, Loop { object, write, .. }: &Loop) {
 
 #[tokio::test]
 async fn each_kind_of_loop_is_named_rightly() {
-    let lab = Lab::new().await;
+    let fixture = Fixture::with_controllers().await;
     let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let spec = changed(
         any.clone(),
         json!({"properties": {"mode": {"type": "string", "default": "safe"}}}),
     );
-    crate::install_kind_on(lab.server, "Brawler", json!({"spec": spec, "status": any})).await;
-    crate::webhook::serve_in(&lab.cluster, &lab.namespace, &["serviceaccounts"], |request| {
+    crate::install_kind_on(fixture.server, "Brawler", json!({"spec": spec, "status": any})).await;
+    crate::webhook::serve_in(&fixture.cluster, &fixture.namespace, &["serviceaccounts"], |request| {
         Ok(json!([{"op": "add", "path": "/metadata/annotations", "value": {"stamp": request["uid"]}}]))
     })
     .await;
     let loops: Vec<Loop> =
-        [of_built_in_kinds(&lab), of_a_custom_kind(&lab)].into_iter().flatten().collect();
+        [of_built_in_kinds(&fixture), of_a_custom_kind(&fixture)].into_iter().flatten().collect();
     for staged in &loops {
-        lab.put(&staged.object).await;
+        fixture.put(&staged.object).await;
     }
-    let kubeconfig = lab.server.kubeconfig();
-    let namespace = &lab.namespace;
+    let kubeconfig = fixture.server.kubeconfig();
+    let namespace = &fixture.namespace;
     let all = Watcher::start(kubeconfig, &format!("--json -n {namespace}")).await;
     let some = Watcher::start(kubeconfig, &format!("deploy,Secret -n {namespace}")).await;
-    join_all(loops.iter().map(|staged| play(&lab, staged))).await;
+    join_all(loops.iter().map(|staged| play(&fixture, staged))).await;
 
     let (status, json, _) = all.interrupt().await;
     let found = by_name(&json);

@@ -18,7 +18,7 @@ use tokio::{
     process::{Child, ChildStderr, Command},
 };
 
-use crate::{apply::changed, lab::Lab};
+use crate::{Fixture, changed};
 
 /// Without `--kubeconfig` it gets one that does not exist, and never the machine's.
 fn becalm(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {

@@ -22,16 +22,17 @@ struct Process {
     stop: Option<oneshot::Sender<()>>,
 }
 
-fn elected(lab: &Lab<'_>, client: Client) -> Operator<Shop> {
-    operator(lab, client).election(Election::new(&lab.namespace, "lead"))
+fn elected(fixture: &Fixture<'_>, client: Client) -> Operator<Shop> {
+    operator(fixture, client).election(Election::new(&fixture.namespace, "lead"))
 }
 
 /// It writes as often as it can, so that an overlap with another would show.
-async fn process(lab: &Lab<'_>, version: &'static str) -> Process {
-    let user = format!("{version}-{}", lab.namespace);
-    let proxy = lab.server.proxy(&lab.server.superuser(&user).await.unwrap()).await.unwrap();
+async fn process(fixture: &Fixture<'_>, version: &'static str) -> Process {
+    let user = format!("{version}-{}", fixture.namespace);
+    let proxy =
+        fixture.server.proxy(&fixture.server.superuser(&user).await.unwrap()).await.unwrap();
     let (stop, stopped) = oneshot::channel();
-    let operator = elected(lab, proxy.client()).shutdown_on(async { drop(stopped.await) });
+    let operator = elected(fixture, proxy.client()).shutdown_on(async { drop(stopped.await) });
     let running = Running(tokio::spawn(operator.run(async move |shop, pass| {
         let maps = Api::<ConfigMap>::namespaced(pass.client().clone(), &shop.namespace().unwrap());
         let patch = Patch::Merge(json!({"data": {"version": version}}));
@@ -49,21 +50,21 @@ async fn end_of(process: &mut Process) -> Result<(), Error> {
 
 #[tokio::test]
 async fn the_writes_of_two_processes_never_interleave_however_the_leader_goes() {
-    let lab = lab().await;
+    let fixture = with_shops().await;
     let audit = crate::cluster().await.audit();
-    let shared = lab.put(&lab.object("v1", "ConfigMap", "shared")).await;
+    let shared = fixture.put(&fixture.object("v1", "ConfigMap", "shared")).await;
     let leads =
-        async |version: &str| lab.until(&shared, |it| it["data"]["version"] == version).await;
-    lab.put(&shop(&lab, "shop", json!({}))).await;
+        async |version: &str| fixture.until(&shared, |it| it["data"]["version"] == version).await;
+    fixture.put(&shop(&fixture, "shop", json!({}))).await;
     // A Go process has died with the Lease, and its clock was far ahead.
-    let mut lease = lab.object("coordination.k8s.io/v1", "Lease", "lead");
+    let mut lease = fixture.object("coordination.k8s.io/v1", "Lease", "lead");
     lease["spec"] = json!({"holderIdentity": "go", "leaseDurationSeconds": 1, "leaseTransitions": 4,
         "renewTime": "2999-01-01T00:00:00.000000Z"});
-    lab.put(&lease).await;
+    fixture.put(&lease).await;
 
-    let mut cut_off = process(&lab, "cut-off").await;
+    let mut cut_off = process(&fixture, "cut-off").await;
     leads("cut-off").await;
-    let mut stopped = process(&lab, "stopped").await;
+    let mut stopped = process(&fixture, "stopped").await;
     cut_off.proxy.intercept(|call| (call.resource() == Some("leases")).then(Fault::reset));
     let lost = end_of(&mut cut_off).await;
     assert!(matches!(lost, Err(Error::LeaseLost { .. })), "{lost:?}");
@@ -71,15 +72,15 @@ async fn the_writes_of_two_processes_never_interleave_however_the_leader_goes() 
 
     stopped.stop.take().unwrap().send(()).unwrap();
     end_of(&mut stopped).await.unwrap();
-    assert_eq!(lab.get(&lease).await["spec"]["holderIdentity"], "");
-    let mut deposed = process(&lab, "deposed").await;
+    assert_eq!(fixture.get(&lease).await["spec"]["holderIdentity"], "");
+    let mut deposed = process(&fixture, "deposed").await;
     leads("deposed").await;
-    let taken = lab.patch(&lease, json!({"spec": {"holderIdentity": "go"}})).await;
+    let taken = fixture.patch(&lease, json!({"spec": {"holderIdentity": "go"}})).await;
     assert_eq!(taken["spec"]["leaseTransitions"], 7);
     let lost = end_of(&mut deposed).await.unwrap_err().to_string();
     assert!(lost.ends_with("/lead was lost: \"go\" holds it"), "{lost}");
 
-    let requests = audit.requests().await.unwrap().namespace(&lab.namespace);
+    let requests = audit.requests().await.unwrap().namespace(&fixture.namespace);
     let writes = requests.object("configmaps", "shared").writes();
     let mut writers: Vec<&str> = writes.iter().skip(1).map(|it| it.user()).collect();
     writers.dedup();
@@ -88,13 +89,13 @@ async fn the_writes_of_two_processes_never_interleave_however_the_leader_goes() 
 
 #[tokio::test]
 async fn a_shutdown_waits_for_the_pass_under_way_and_a_kept_client_then_writes_nothing() {
-    let lab = lab().await;
-    let shop = lab.put(&shop(&lab, "shop", json!({}))).await;
+    let fixture = with_shops().await;
+    let shop = fixture.put(&shop(&fixture, "shop", json!({}))).await;
     let has_begun = Arc::new(Notify::new());
     let is_told = Arc::new(AtomicBool::new(false));
     let begun = has_begun.clone();
     let told = is_told.clone();
-    let operator = elected(&lab, lab.server.client()).shutdown_on(async move {
+    let operator = elected(&fixture, fixture.server.client()).shutdown_on(async move {
         begun.notified().await;
         told.store(true, SeqCst);
     });
@@ -106,8 +107,8 @@ async fn a_shutdown_waits_for_the_pass_under_way_and_a_kept_client_then_writes_n
         Ok(())
     };
     operator.run(reconcile).await.unwrap();
-    assert!(has_ready(&lab.get(&shop).await, "True"));
-    let shops = Api::<Shop>::namespaced(kept.get().unwrap().clone(), &lab.namespace);
+    assert!(has_ready(&fixture.get(&shop).await, "True"));
+    let shops = Api::<Shop>::namespaced(kept.get().unwrap().clone(), &fixture.namespace);
     let refused = shops.delete("shop", &Default::default()).await.unwrap_err().to_string();
     assert!(
         refused.contains("no longer be the leader") && shops.get("shop").await.is_ok(),
@@ -117,8 +118,8 @@ async fn a_shutdown_waits_for_the_pass_under_way_and_a_kept_client_then_writes_n
 
 #[tokio::test]
 async fn settings_that_cannot_work_are_refused_at_once() {
-    let lab = lab().await;
-    let new = || operator(&lab, lab.server.client());
+    let fixture = with_shops().await;
+    let new = || operator(&fixture, fixture.server.client());
     let brief = Election::new("default", "lead").duration(Duration::from_millis(1500));
     for operator in [new().namespaces([""; 0]), new().namespaces([""]), new().election(brief)] {
         assert!(matches!(operator.run(reconcile).await, Err(Error::Misuse { .. })));

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{sync::OnceCell, task::JoinHandle};
 
-use crate::{lab::Lab, typed};
+use crate::{Fixture, typed};
 
 const US: &str = "shops";
 
@@ -35,18 +35,18 @@ struct ShopStatus {
 }
 
 /// A namespace on a server that has Shops. Their schema lets anything in.
-async fn lab() -> Lab<'static> {
+async fn with_shops() -> Fixture<'static> {
     // Each installation restarts the garbage collector, which other tests are waiting for.
     static INSTALLED: OnceCell<ApiResource> = OnceCell::const_new();
-    let lab = Lab::new().await;
+    let fixture = Fixture::with_controllers().await;
     let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let schema = json!({"spec": any, "status": any});
-    INSTALLED.get_or_init(|| crate::install_kind_on(lab.server, "Shop", schema)).await;
-    lab
+    INSTALLED.get_or_init(|| crate::install_kind_on(fixture.server, "Shop", schema)).await;
+    fixture
 }
 
-fn shop(lab: &Lab<'_>, name: &str, spec: Value) -> Value {
-    let mut shop = lab.object("test.example/v1", "Shop", name);
+fn shop(fixture: &Fixture<'_>, name: &str, spec: Value) -> Value {
+    let mut shop = fixture.object("test.example/v1", "Shop", name);
     shop["spec"] = spec;
     shop
 }
@@ -56,8 +56,8 @@ fn page(shop: &Shop, name: &str) -> ConfigMap {
 }
 
 /// It stops only when its task is aborted, so that it leaves the signals of the tests' process alone.
-fn operator(lab: &Lab<'_>, client: Client) -> Operator<Shop> {
-    let operator = Operator::new(client, US).namespaces([&lab.namespace]).without_election();
+fn operator(fixture: &Fixture<'_>, client: Client) -> Operator<Shop> {
+    let operator = Operator::new(client, US).namespaces([&fixture.namespace]).without_election();
     operator.shutdown_on(std::future::pending())
 }
 
@@ -92,13 +92,17 @@ fn start(operator: Operator<Shop>) -> Running {
 }
 
 /// Changes the spec, and waits until `Ready` has this status for it.
-async fn edit(lab: &Lab<'_>, shop: &Value, spec: Value, ready: &str) -> Value {
-    let generation = lab.patch(shop, json!({"spec": spec})).await["metadata"]["generation"].take();
-    lab.until(shop, |it| it["metadata"]["generation"] == generation && has_ready(it, ready)).await
+async fn edit(fixture: &Fixture<'_>, shop: &Value, spec: Value, ready: &str) -> Value {
+    let generation =
+        fixture.patch(shop, json!({"spec": spec})).await["metadata"]["generation"].take();
+    fixture
+        .until(shop, |it| it["metadata"]["generation"] == generation && has_ready(it, ready))
+        .await
 }
 
-async fn exists(lab: &Lab<'_>, object: &Value) -> bool {
-    lab.api(object)
+async fn exists(fixture: &Fixture<'_>, object: &Value) -> bool {
+    fixture
+        .api(object)
         .await
         .get_opt(object["metadata"]["name"].as_str().unwrap())
         .await

@@ -13,9 +13,12 @@ use prometheus_client::{encoding::text::encode, registry::Registry};
 use super::*;
 
 /// The reasons of the Events about the Shops, sorted.
-async fn events(lab: &Lab<'_>) -> Vec<String> {
-    let events =
-        lab.list("events").await.into_iter().filter(|it| it["involvedObject"]["kind"] == "Shop");
+async fn events(fixture: &Fixture<'_>) -> Vec<String> {
+    let events = fixture
+        .list("events")
+        .await
+        .into_iter()
+        .filter(|it| it["involvedObject"]["kind"] == "Shop");
     let mut reasons: Vec<String> = events.map(|mut it| typed(it["reason"].take())).collect();
     reasons.sort();
     reasons
@@ -29,13 +32,13 @@ fn metric(registry: &Registry, name: &str) -> f64 {
 
 #[tokio::test]
 async fn however_a_pass_fails_the_status_says_so_and_nothing_is_pruned() {
-    let lab = lab().await;
+    let fixture = with_shops().await;
     let mut registry = Registry::default();
     let monitor = Monitor::register(&mut registry);
-    let mut running = start(operator(&lab, lab.server.client()).monitor(&monitor));
-    let shop = lab.put(&shop(&lab, "shop", json!({"pages": ["old"]}))).await;
-    let old = lab.object("v1", "ConfigMap", "old");
-    lab.until(&shop, |it| has_ready(it, "True")).await;
+    let mut running = start(operator(&fixture, fixture.server.client()).monitor(&monitor));
+    let shop = fixture.put(&shop(&fixture, "shop", json!({"pages": ["old"]}))).await;
+    let old = fixture.object("v1", "ConfigMap", "old");
+    fixture.until(&shop, |it| has_ready(it, "True")).await;
     until("the parents are listed", || monitor.is_synced() && monitor.is_active()).await;
 
     for (mode, pages, also, message) in [
@@ -46,19 +49,19 @@ async fn however_a_pass_fails_the_status_says_so_and_nothing_is_pruned() {
         ("unfit", json!(["old"]), "Reconciling", "cannot write the status"),
     ] {
         let before = metric(&registry, "becalm_failed_passes_total");
-        let told = edit(&lab, &shop, json!({"mode": mode, "pages": pages}), "False").await;
+        let told = edit(&fixture, &shop, json!({"mode": mode, "pages": pages}), "False").await;
         assert!(condition(&told, also)["message"].as_str().unwrap().contains(message), "{told}");
         assert_eq!(told["status"]["observedGeneration"], told["metadata"]["generation"]);
         assert_eq!(told["status"]["count"], 1);
-        assert!(!told.to_string().contains("hunter2") && exists(&lab, &old).await);
+        assert!(!told.to_string().contains("hunter2") && exists(&fixture, &old).await);
         let has_failed_again = || metric(&registry, "becalm_failed_passes_total") >= before + 2.0;
         until("it has failed again", has_failed_again).await;
     }
-    let told = edit(&lab, &shop, json!({"mode": "", "pages": ["new"]}), "True").await;
+    let told = edit(&fixture, &shop, json!({"mode": "", "pages": ["new"]}), "True").await;
     assert_eq!(told["status"]["conditions"].as_array().unwrap().len(), 1);
-    assert!(!exists(&lab, &old).await && told["metadata"]["finalizers"].is_null());
+    assert!(!exists(&fixture, &old).await && told["metadata"]["finalizers"].is_null());
 
-    let all = async || Ok(Some(events(&lab).await).filter(|it| it.contains(&"Pruned".into())));
+    let all = async || Ok(Some(events(&fixture).await).filter(|it| it.contains(&"Pruned".into())));
     let expected = [&["Created", "Created", "Pruned"][..], &["ReconciliationFailed"; 5]].concat();
     assert_eq!(eventually("the prune is told", all).await.unwrap(), expected);
     assert!(monitor.is_healthy());
@@ -69,26 +72,26 @@ async fn however_a_pass_fails_the_status_says_so_and_nothing_is_pruned() {
 
 #[tokio::test]
 async fn with_only_roles_an_unreadable_parent_stops_no_other_and_rest_is_silent() {
-    let labs = [lab().await, lab().await];
+    let labs = [with_shops().await, fixture().await];
     let mut registry = Registry::default();
     let user = labs[0].server.user(&format!("shops-{}", labs[0].namespace)).await.unwrap();
-    for lab in &labs {
+    for fixture in &labs {
         let rule = |group: &str, resource: &str, verbs: &[&str]| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
-        let mut role = lab.object("rbac.authorization.k8s.io/v1", "Role", US);
+        let mut role = fixture.object("rbac.authorization.k8s.io/v1", "Role", US);
         role["rules"] = json!([
             rule("test.example", "shops", &["get", "list", "watch", "patch"]),
             rule("test.example", "shops/status", &["patch", "update"]),
             rule("", "configmaps", &["get", "list", "watch", "create", "patch", "delete"]),
             rule("events.k8s.io", "events", &["create"]),
         ]);
-        let mut binding = lab.object("rbac.authorization.k8s.io/v1", "RoleBinding", US);
+        let mut binding = fixture.object("rbac.authorization.k8s.io/v1", "RoleBinding", US);
         binding["roleRef"] =
             json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": US});
         binding["subjects"] = json!([{"kind": "User", "name": user.name()}]);
-        lab.put(&role).await;
-        lab.put(&binding).await;
+        fixture.put(&role).await;
+        fixture.put(&binding).await;
         let limited = Cluster::new(user.client());
-        let path = format!("/api/v1/namespaces/{}/configmaps", lab.namespace);
+        let path = format!("/api/v1/namespaces/{}/configmaps", fixture.namespace);
         eventually("the role is in force", async || Ok(limited.get_path(&path).await.ok()))
             .await
             .unwrap();
@@ -100,9 +103,9 @@ async fn with_only_roles_an_unreadable_parent_stops_no_other_and_rest_is_silent(
         operator(&labs[0], user.client()).namespaces(namespaces).monitor(&monitor)
     };
     let mut running = start(operator());
-    for lab in &labs {
-        let shop = lab.put(&shop(lab, "shop", json!({"pages": ["home"]}))).await;
-        lab.until(&shop, |it| has_ready(it, "True")).await;
+    for fixture in &labs {
+        let shop = fixture.put(&shop(fixture, "shop", json!({"pages": ["home"]}))).await;
+        fixture.until(&shop, |it| has_ready(it, "True")).await;
     }
     let told = labs[0].until(&odd, |it| has_ready(it, "False")).await;
     assert!(condition(&told, "Stalled")["message"].as_str().unwrap().contains("cannot read it"));
@@ -123,10 +126,10 @@ async fn with_only_roles_an_unreadable_parent_stops_no_other_and_rest_is_silent(
 
 #[tokio::test]
 async fn no_pass_starts_from_a_parent_older_than_our_own_status() {
-    let lab = lab().await;
-    let user = lab.server.superuser(&format!("shops-{}", lab.namespace)).await.unwrap();
-    let proxy = Arc::new(lab.server.proxy(&user).await.unwrap());
-    lab.put(&shop(&lab, "shop", json!({}))).await;
+    let fixture = with_shops().await;
+    let user = fixture.server.superuser(&format!("shops-{}", fixture.namespace)).await.unwrap();
+    let proxy = Arc::new(fixture.server.proxy(&user).await.unwrap());
+    fixture.put(&shop(&fixture, "shop", json!({}))).await;
     let seen = Mutex::new(Vec::new());
     let count = async |shop: &Shop, pass: &Context<'_>| {
         proxy.hold_watches("shops");
@@ -137,7 +140,7 @@ async fn no_pass_starts_from_a_parent_older_than_our_own_status() {
         Ok(())
     };
     tokio::select! {
-        ended = operator(&lab, proxy.client()).run(count) => panic!("{ended:?}"),
+        ended = operator(&fixture, proxy.client()).run(count) => panic!("{ended:?}"),
         () = until("three passes have begun", || seen.lock().unwrap().len() >= 3) => {}
     }
     assert_eq!(seen.lock().unwrap()[..3], [0, 1, 2]);
@@ -145,11 +148,12 @@ async fn no_pass_starts_from_a_parent_older_than_our_own_status() {
 
 #[tokio::test]
 async fn ready_is_true_only_for_a_generation_that_is_rolled_out_and_a_pause_writes_no_child() {
-    let lab = lab().await;
-    let web = lab.workload("Deployment", "web");
+    let fixture = with_shops().await;
+    let web = fixture.workload("Deployment", "web");
     let mut desired: Deployment = typed(web.clone());
     desired.spec.as_mut().unwrap().replicas = Some(3);
-    let operator = operator(&lab, lab.server.client()).pause_when(|it| it.spec.mode == "paused");
+    let operator =
+        operator(&fixture, fixture.server.client()).pause_when(|it| it.spec.mode == "paused");
     let _running = Running(tokio::spawn(operator.run(async move |shop, pass| {
         let mut desired = desired.clone();
         let pod = desired.spec.as_mut().unwrap().template.spec.as_mut().unwrap();
@@ -158,18 +162,18 @@ async fn ready_is_true_only_for_a_generation_that_is_rolled_out_and_a_pause_writ
         pass.apply(&desired).await?;
         Ok(())
     })));
-    let shop = lab.put(&shop(&lab, "shop", json!({"pages": ["app:0"]}))).await;
+    let shop = fixture.put(&shop(&fixture, "shop", json!({"pages": ["app:0"]}))).await;
     let image = |web: &Value| web["spec"]["template"]["spec"]["containers"][0]["image"].clone();
     for wanted in ["app:1", "app:2", "app:3"] {
-        edit(&lab, &shop, json!({"pages": [wanted]}), "True").await;
-        let web = lab.get(&web).await;
+        edit(&fixture, &shop, json!({"pages": [wanted]}), "True").await;
+        let web = fixture.get(&web).await;
         let counts =
             ["replicas", "updatedReplicas", "availableReplicas"].map(|it| &web["status"][it]);
         assert!(image(&web) == wanted && counts.iter().all(|it| **it == 3), "{web}");
         assert_eq!(web["status"]["observedGeneration"], web["metadata"]["generation"]);
     }
-    let told = edit(&lab, &shop, json!({"mode": "paused", "pages": ["app:4"]}), "False").await;
+    let told = edit(&fixture, &shop, json!({"mode": "paused", "pages": ["app:4"]}), "False").await;
     assert_eq!(condition(&told, "Ready")["reason"], "Paused");
     assert_eq!(condition(&told, "Paused")["status"], "True");
-    assert_eq!(image(&lab.get(&web).await), "app:3");
+    assert_eq!(image(&fixture.get(&web).await), "app:3");
 }

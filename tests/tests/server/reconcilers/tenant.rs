@@ -65,9 +65,9 @@ async fn run(client: Client, home: &str, buckets: &Buckets) -> Result<(), Error>
 
 #[tokio::test]
 async fn a_bucket_and_the_copies_of_a_secret_live_as_long_as_their_parent() {
-    let home = lab().await;
-    let a = lab().await;
-    let b = lab().await;
+    let home = with_shops().await;
+    let a = with_shops().await;
+    let b = with_shops().await;
     let buckets = Buckets::default();
     let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let crd = json!({"metadata": {"name": "renters.test.example"}, "spec": {
@@ -79,7 +79,7 @@ async fn a_bucket_and_the_copies_of_a_secret_live_as_long_as_their_parent() {
         "spec": {"login": "source", "namespaces": [a.namespace, b.namespace]}});
     let says =
         |it: &Value, text: &str| condition(it, "Ready")["message"].to_string().contains(text);
-    let copy = |lab: &Lab<'_>| lab.object("v1", "Secret", "login");
+    let copy = |fixture: &Fixture<'_>| fixture.object("v1", "Secret", "login");
 
     let story = async {
         home.put(&renter).await;
@@ -90,8 +90,8 @@ async fn a_bucket_and_the_copies_of_a_secret_live_as_long_as_their_parent() {
             let mut source = home.object("v1", "Secret", "source");
             source["data"] = json!({"key": key});
             home.put(&source).await;
-            for lab in [&a, &b] {
-                lab.until(&copy(lab), |it| it["data"]["key"] == key).await;
+            for fixture in [&a, &b] {
+                fixture.until(&copy(fixture), |it| it["data"]["key"] == key).await;
             }
         }
         edit(&home, &renter, json!({"namespaces": [a.namespace]}), "True").await;

@@ -7,10 +7,10 @@ use k8s_openapi::api::{core::v1::ConfigMap, policy::v1::PodDisruptionBudget};
 use kube::{Api, api::DynamicObject};
 use serde_json::{Value, json};
 
-use super::{Stage, increment};
+use super::{Fixture, counter, increment, store_counter};
 use crate::{install_kind, server, typed};
 
-async fn object_of(stage: &Stage, kind: &str) -> (Api<DynamicObject>, Value) {
+async fn object_of(fixture: &Fixture<'_>, kind: &str) -> (Api<DynamicObject>, Value) {
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let condition = json!({"type": "object", "required": ["type"], "properties": {
         "type": {"type": "string"}, "message": {"type": "string"}, "observedGeneration": {"type": "integer"}}});
@@ -24,15 +24,15 @@ async fn object_of(stage: &Stage, kind: &str) -> (Api<DynamicObject>, Value) {
     )
     .await;
     let object = json!({"apiVersion": "test.example/v1", "kind": kind, "spec": {"size": 1},
-        "metadata": {"name": "a", "namespace": stage.namespace, "finalizers": ["test.example/hold"]}});
-    let api = Api::namespaced_with(stage.user.client(), &stage.namespace, &resource);
-    (api, stage.cluster.apply(&object, "setup").await.unwrap())
+        "metadata": {"name": "a", "namespace": fixture.namespace, "finalizers": ["test.example/hold"]}});
+    let api = Api::namespaced_with(fixture.user.client(), &fixture.namespace, &resource);
+    (api, fixture.cluster.apply(&object, "setup").await.unwrap())
 }
 
 #[tokio::test]
 async fn a_status_is_applied_only_when_it_differs_and_only_our_entries_go() {
-    let stage = Stage::new().await;
-    let (api, object) = object_of(&stage, "Beacon").await;
+    let fixture = Fixture::new().await;
+    let (api, object) = object_of(&fixture, "Beacon").await;
     let us = Retry::new().manager("us");
     let them = Retry::new().manager("them");
     let theirs = json!({"conditions": [{"type": "Theirs"}], "tags": ["theirs"]});
@@ -49,9 +49,9 @@ async fn a_status_is_applied_only_when_it_differs_and_only_our_entries_go() {
         json!({}),
     ] {
         for is_first in [true, false] {
-            let before = stage.requests().await.len();
+            fixture.requests().await;
             latest = us.apply_status(&api, &latest, |_| &status).await.unwrap().into_object();
-            assert_eq!(stage.requests().await.len() - before, usize::from(is_first), "{status}");
+            assert_eq!(fixture.requests().await.len(), usize::from(is_first), "{status}");
         }
     }
     assert_eq!(latest.data["status"], theirs);
@@ -63,8 +63,8 @@ async fn a_status_is_applied_only_when_it_differs_and_only_our_entries_go() {
 
 #[tokio::test]
 async fn an_applied_status_never_undoes_that_of_a_newer_generation() {
-    let stage = Stage::new().await;
-    let (api, first) = object_of(&stage, "Buoy").await;
+    let fixture = Fixture::new().await;
+    let (api, first) = object_of(&fixture, "Buoy").await;
     let retry = || Retry::new().manager("us");
     for (size, is_in_a_condition) in [(2, false), (3, true)] {
         let status = |object: &Value| {
@@ -76,7 +76,7 @@ async fn an_applied_status_never_undoes_that_of_a_newer_generation() {
             }
         };
         let newer =
-            stage.cluster.patch(&first, &json!({"spec": {"size": size}}), "user").await.unwrap();
+            fixture.cluster.patch(&first, &json!({"spec": {"size": size}}), "user").await.unwrap();
         for (copy, is_written) in [(&first, size == 2), (&newer, true), (&first, false)] {
             let result = retry().apply_status(&api, &typed(copy.clone()), |_| status(copy)).await;
             assert_eq!(result.unwrap().was_written(), is_written);
@@ -91,13 +91,14 @@ async fn an_applied_status_never_undoes_that_of_a_newer_generation() {
 
 #[tokio::test]
 async fn a_built_in_status_rests_too_and_a_lost_answer_is_no_error() {
-    let stage = Stage::new().await;
-    let api = Api::<PodDisruptionBudget>::namespaced(stage.proxy.client(), &stage.namespace);
+    let fixture = Fixture::new().await;
+    let api =
+        Api::<PodDisruptionBudget>::namespaced(fixture.proxy().await.client(), &fixture.namespace);
     let budget =
         api.create(&Default::default(), &typed(json!({"metadata": {"name": "a"}}))).await.unwrap();
     let retry = Retry::new().manager("us");
     let status = json!({"observedGeneration": 0, "expectedPods": 2});
-    stage.proxy.intercept_write(0, Fault::status(503).after_commit());
+    fixture.proxy().await.intercept_write(0, Fault::status(503).after_commit());
     let budget = retry.apply_status(&api, &budget, |_| &status).await.unwrap().into_object();
     assert_eq!(json!(budget.status)["expectedPods"], 2);
     assert!(!retry.apply_status(&api, &budget, |_| &status).await.unwrap().was_written());
@@ -105,11 +106,12 @@ async fn a_built_in_status_rests_too_and_a_lost_answer_is_no_error() {
 
 #[tokio::test]
 async fn a_404_that_names_no_object_is_no_deletion() {
-    let stage = Stage::new().await;
-    let (api, object) = object_of(&stage, "Retiree").await;
+    let fixture = Fixture::new().await;
+    let stored = store_counter(&fixture).await;
+    let (api, object) = object_of(&fixture, "Retiree").await;
     let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "retirees.test.example"}});
     let retire = json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]);
-    stage.cluster.patch(&crd, &retire, "setup").await.unwrap();
+    fixture.cluster.patch(&crd, &retire, "setup").await.unwrap();
     eventually("it is not served", async || Ok(api.get("a").await.err())).await.unwrap();
     let retry = Retry::new().manager("us");
     let cached = typed::<DynamicObject>(object);
@@ -121,15 +123,12 @@ async fn a_404_that_names_no_object_is_no_deletion() {
         assert!(error.is_kind_not_served() && !error.is_permanent(), "{error}");
     }
 
-    stage.proxy.intercept(|_| Some(Fault::status(404)));
-    let maps = Api::<ConfigMap>::namespaced(stage.proxy.client(), &stage.namespace);
+    fixture.proxy().await.intercept(|_| Some(Fault::status(404)));
+    let maps = Api::<ConfigMap>::namespaced(fixture.proxy().await.client(), &fixture.namespace);
+    assert!(matches!(retry.update(&maps, &stored, increment).await, Err(Error::NotFound { .. })));
+    becalm_tests::Cluster::new(server().await.client()).delete(&counter(&fixture)).await.unwrap();
     assert!(matches!(
-        retry.update(&maps, &stage.cached(), increment).await,
-        Err(Error::NotFound { .. })
-    ));
-    becalm_tests::Cluster::new(server().await.client()).delete(&stage.map).await.unwrap();
-    assert!(matches!(
-        retry.update(&stage.maps, &stage.cached(), increment).await,
+        retry.update(&fixture.maps, &stored, increment).await,
         Err(Error::Deleted { .. })
     ));
 }

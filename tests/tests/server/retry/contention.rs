@@ -12,7 +12,7 @@ use k8s_openapi::{
 use kube::{Api, api::DynamicObject};
 use serde_json::{Value, json};
 
-use super::{Stage, count, increment, meanwhile};
+use super::{Fixture, count, counter, increment, meanwhile, store_counter};
 use crate::{install_kind, server, typed};
 
 #[tokio::test]
@@ -114,9 +114,10 @@ async fn another_writers_condition_survives() {
 
 #[tokio::test]
 async fn a_task_that_waits_blocks_only_its_own_object_and_only_while_it_lives() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
+    store_counter(&fixture).await;
     let other = json!({"metadata": {"name": "d"}, "data": {"count": "0"}});
-    stage.maps.create(&Default::default(), &typed(other)).await.unwrap();
+    fixture.maps.create(&Default::default(), &typed(other)).await.unwrap();
     let (asleep, mut heard) = tokio::sync::mpsc::unbounded_channel();
     let retry = Retry::new().schedule(move || {
         let asleep = asleep.clone();
@@ -124,22 +125,24 @@ async fn a_task_that_waits_blocks_only_its_own_object_and_only_while_it_lives() 
     });
     let conflict = |map: &mut ConfigMap| {
         let patch = json!({"data": {"count": "10"}});
-        meanwhile(async |other| drop(other.patch(&stage.map, &patch, "other").await.unwrap()));
+        meanwhile(async |other| {
+            drop(other.patch(&counter(&fixture), &patch, "other").await.unwrap())
+        });
         increment(map);
     };
-    let sleeper = Box::pin(retry.update(&stage.maps, "c", conflict));
+    let sleeper = Box::pin(retry.update(&fixture.maps, "c", conflict));
     let Either::Right((_, sleeper)) = select(sleeper, pin!(heard.recv())).await else {
         panic!("there was no conflict");
     };
 
-    retry.update(&stage.maps, "d", increment).await.unwrap();
+    retry.update(&fixture.maps, "d", increment).await.unwrap();
     let impatient = retry.clone().deadline(Duration::from_millis(100));
-    let blocked = impatient.update(&stage.maps, "c", increment).await;
+    let blocked = impatient.update(&fixture.maps, "c", increment).await;
     assert!(
         matches!(blocked, Err(Error::GaveUp { attempts: 0, timed_out: true, .. })),
         "{blocked:?}"
     );
 
     drop(sleeper);
-    assert_eq!(count(retry.update(&stage.maps, "c", increment).await.unwrap().object()), "11");
+    assert_eq!(count(retry.update(&fixture.maps, "c", increment).await.unwrap().object()), "11");
 }

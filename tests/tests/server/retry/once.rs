@@ -19,13 +19,13 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Stage, count, increment, meanwhile};
-use crate::{install_kind, lab::Lab, server, typed, webhook::serve_in};
+use super::{Fixture, count, counter, increment, meanwhile, store_counter};
+use crate::{install_kind, server, typed, webhook::serve_in};
 
-/// The ConfigMaps behind the stage's proxy, whose next write goes wrong.
-fn faulty_maps(stage: &Stage, fault: Fault) -> Api<ConfigMap> {
-    stage.proxy.intercept_write(0, fault);
-    Api::namespaced(stage.proxy.client(), &stage.namespace)
+/// The ConfigMaps behind the fixture's proxy, whose next write goes wrong.
+async fn faulty_maps(fixture: &Fixture<'_>, fault: Fault) -> Api<ConfigMap> {
+    fixture.proxy().await.intercept_write(0, fault);
+    Api::namespaced(fixture.proxy().await.client(), &fixture.namespace)
 }
 
 #[tokio::test]
@@ -34,11 +34,12 @@ async fn a_write_whose_answer_is_lost_is_not_made_again() {
         .into_iter()
         .flat_map(|it| [(it, false), (it, true)])
     {
-        let stage = Stage::new().await;
+        let fixture = Fixture::new().await;
+        let stored = store_counter(&fixture).await;
         let retry = Retry::new();
-        let maps = faulty_maps(&stage, fault.after_commit());
+        let maps = faulty_maps(&fixture, fault.after_commit()).await;
         let result = if is_cached {
-            retry.update(&maps, &stage.cached(), increment).await
+            retry.update(&maps, &stored, increment).await
         } else {
             retry.update(&maps, "c", increment).await
         };
@@ -47,17 +48,18 @@ async fn a_write_whose_answer_is_lost_is_not_made_again() {
             error.may_have_been_written() && error.to_string().contains("may have been written"),
             "{error}"
         );
-        assert_eq!(count(&stage.maps.get("c").await.unwrap()), "1");
+        assert_eq!(count(&fixture.maps.get("c").await.unwrap()), "1");
     }
 
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
+    store_counter(&fixture).await;
     let label = |map: &mut ConfigMap| drop(map.labels_mut().insert("a".into(), "b".into()));
     Retry::new()
-        .update(&faulty_maps(&stage, Fault::status(504).after_commit()), "c", label)
+        .update(&faulty_maps(&fixture, Fault::status(504).after_commit()).await, "c", label)
         .await
         .unwrap();
     let updated =
-        Retry::new().update(&faulty_maps(&stage, Fault::status(504)), "c", increment).await;
+        Retry::new().update(&faulty_maps(&fixture, Fault::status(504)).await, "c", increment).await;
     assert_eq!(count(updated.unwrap().object()), "1");
 }
 
@@ -68,18 +70,19 @@ fn faults() -> Vec<Fault> {
 #[tokio::test]
 async fn each_fault_before_or_after_the_commit_leaves_a_count_that_the_results_account_for() {
     for fault in faults().into_iter().flat_map(|it| [it, it.after_commit()]) {
-        let stage = Stage::new().await;
+        let fixture = Fixture::new().await;
+        store_counter(&fixture).await;
         let mut done = 0;
         let mut doubted = 0;
         for (is_cached, has_a_rival) in [(false, false), (true, false), (false, true), (true, true)]
         {
-            let maps = faulty_maps(&stage, fault);
-            let cached = stage.maps.get("c").await.unwrap();
+            let maps = faulty_maps(&fixture, fault).await;
+            let cached = fixture.maps.get("c").await.unwrap();
             let mut rival = has_a_rival.then(|| json!({"data": {"rival": is_cached.to_string()}}));
             let change = |map: &mut ConfigMap| {
                 if let Some(patch) = rival.take() {
                     meanwhile(async |other| {
-                        drop(other.patch(&stage.map, &patch, "other").await.unwrap())
+                        drop(other.patch(&counter(&fixture), &patch, "other").await.unwrap())
                     });
                 }
                 increment(map);
@@ -90,7 +93,7 @@ async fn each_fault_before_or_after_the_commit_leaves_a_count_that_the_results_a
             };
             done += usize::from(result.is_ok());
             doubted += usize::from(result.is_err_and(|error| error.may_have_been_written()));
-            let stored: usize = count(&stage.maps.get("c").await.unwrap()).parse().unwrap();
+            let stored: usize = count(&fixture.maps.get("c").await.unwrap()).parse().unwrap();
             assert!(
                 (done..=done + doubted).contains(&stored),
                 "{fault:?}: {stored} for {done} and {doubted}"
@@ -103,20 +106,22 @@ async fn each_fault_before_or_after_the_commit_leaves_a_count_that_the_results_a
 #[tokio::test]
 async fn a_real_conflict_after_a_429_or_503_is_still_absorbed() {
     for code in [429, 503] {
-        let stage = Stage::new().await;
+        let fixture = Fixture::new().await;
+        store_counter(&fixture).await;
         let mut calls = 0;
         let change = |map: &mut ConfigMap| {
             calls += 1;
             if calls == 1 {
                 let patch = json!({"data": {"count": "10"}});
                 meanwhile(async |other| {
-                    drop(other.patch(&stage.map, &patch, "other").await.unwrap())
+                    drop(other.patch(&counter(&fixture), &patch, "other").await.unwrap())
                 });
             }
             increment(map);
         };
-        let updated =
-            Retry::new().update(&faulty_maps(&stage, Fault::status(code)), "c", change).await;
+        let updated = Retry::new()
+            .update(&faulty_maps(&fixture, Fault::status(code)).await, "c", change)
+            .await;
         assert_eq!(count(updated.unwrap().object()), "11");
     }
 }
@@ -124,15 +129,16 @@ async fn a_real_conflict_after_a_429_or_503_is_still_absorbed() {
 #[tokio::test]
 async fn sixty_four_writers_behind_a_faulty_proxy_can_account_for_the_count() {
     for (is_shared, may_commit) in [(true, false), (true, true), (false, false), (false, true)] {
-        let stage = Stage::new().await;
+        let fixture = Fixture::new().await;
+        store_counter(&fixture).await;
         let shared = Retry::new();
         let mut rng = Rng::with_seed(3);
-        stage.proxy.intercept(move |_| {
+        fixture.proxy().await.intercept(move |_| {
             let fault = rng.choice(faults())?;
             let fault = if may_commit && rng.bool() { fault.after_commit() } else { fault };
             (rng.u8(..4) == 0).then_some(fault)
         });
-        let maps = Api::namespaced(stage.proxy.client(), &stage.namespace);
+        let maps = Api::namespaced(fixture.proxy().await.client(), &fixture.namespace);
         let write = async |_| {
             if is_shared { shared.clone() } else { Retry::new() }
                 .update(&maps, "c", increment)
@@ -144,7 +150,7 @@ async fn sixty_four_writers_behind_a_faulty_proxy_can_account_for_the_count() {
             .iter()
             .filter(|result| result.as_ref().is_err_and(Error::may_have_been_written))
             .count();
-        let stored: usize = count(&stage.maps.get("c").await.unwrap()).parse().unwrap();
+        let stored: usize = count(&fixture.maps.get("c").await.unwrap()).parse().unwrap();
         println!(
             "shared {is_shared}, may commit {may_commit}: {done} Ok, {doubted} in doubt, the count is {stored}"
         );
@@ -198,27 +204,28 @@ async fn numbers_that_nobody_touched_stay_as_they_are() {
         json!({"spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}),
     )
     .await;
-    let lab = Lab::on(server().await).await;
-    let mut table = lab.object("test.example/v1", "Table", "t");
+    let fixture = Fixture::on(server().await).await;
+    let mut table = fixture.object("test.example/v1", "Table", "t");
     table["spec"]["numbers"] =
         (1..=1000).map(|i| f64::from(i) / 997.0).filter(|number| *number != 1.0).collect();
-    let applier = Applier::new(lab.server.client(), "us", Conflicts::Force);
+    let applier = Applier::new(fixture.server.client(), "us", Conflicts::Force);
     let applied =
         applier.apply_dynamic(&typed(table.clone()), &resource, Scope::Namespaced).await.unwrap();
     assert_eq!((applied.outcome(), applied.remaining()), (&Outcome::Created, vec![]));
 
     let label = |table: &mut DynamicObject| drop(table.labels_mut().insert("a".into(), "b".into()));
     let updated =
-        Retry::new().update(&lab.api(&table).await, "t", label).await.unwrap().into_object();
+        Retry::new().update(&fixture.api(&table).await, "t", label).await.unwrap().into_object();
     assert_eq!((updated.metadata.generation, &updated.data["spec"]), (Some(1), &table["spec"]));
 }
 
 #[tokio::test]
 async fn any_other_409_comes_back_at_once_and_giving_up_keeps_the_last_message() {
-    let lab = Lab::new().await;
-    let pod =
-        lab.until(&lab.put(&lab.pod("a")).await, |pod| pod["spec"]["nodeName"].is_string()).await;
-    let pods = Api::<Pod>::namespaced(lab.server.client(), &lab.namespace);
+    let fixture = Fixture::with_controllers().await;
+    let pod = fixture
+        .until(&fixture.put(&fixture.pod("a")).await, |pod| pod["spec"]["nodeName"].is_string())
+        .await;
+    let pods = Api::<Pod>::namespaced(fixture.server.client(), &fixture.namespace);
     let params = Default::default();
     let mut calls = 0;
     let binding =
@@ -233,7 +240,7 @@ async fn any_other_409_comes_back_at_once_and_giving_up_keeps_the_last_message()
         "{error}"
     );
 
-    serve_in(&lab.cluster, &lab.namespace, &["configmaps", "secrets"], |request| {
+    serve_in(&fixture.cluster, &fixture.namespace, &["configmaps", "secrets"], |request| {
         match request["operation"].as_str() {
             Some("UPDATE") => {
                 Err(format!("409 the object has been modified: {}", request["object"]["data"]))
@@ -242,12 +249,12 @@ async fn any_other_409_comes_back_at_once_and_giving_up_keeps_the_last_message()
         }
     })
     .await;
-    let user = lab.server.superuser(&lab.namespace).await.unwrap();
-    let mut map = lab.object("v1", "ConfigMap", "c");
+    let user = fixture.server.superuser(&fixture.namespace).await.unwrap();
+    let mut map = fixture.object("v1", "ConfigMap", "c");
     map["data"] = json!({"count": "0"});
-    let (cached, audit): (ConfigMap, _) = (typed(lab.put(&map).await), lab.server.audit());
+    let (cached, audit): (ConfigMap, _) = (typed(fixture.put(&map).await), fixture.server.audit());
     let error = Retry::new()
-        .update(&Api::namespaced(user.client(), &lab.namespace), &cached, increment)
+        .update(&Api::namespaced(user.client(), &fixture.namespace), &cached, increment)
         .await
         .unwrap_err();
     assert!(
@@ -256,10 +263,10 @@ async fn any_other_409_comes_back_at_once_and_giving_up_keeps_the_last_message()
     );
     assert_eq!(audit.requests().await.unwrap().user(user.name()).len(), 1);
 
-    let mut secret = lab.object("v1", "Secret", "s");
+    let mut secret = fixture.object("v1", "Secret", "s");
     secret["stringData"] = json!({"a": "swordfish"});
-    lab.put(&secret).await;
-    let secrets = Api::<Secret>::namespaced(user.client(), &lab.namespace);
+    fixture.put(&secret).await;
+    let secrets = Api::<Secret>::namespaced(user.client(), &fixture.namespace);
     let error = Retry::new()
         .update(&secrets, "s", |secret| secret.immutable = Some(true))
         .await
@@ -268,11 +275,12 @@ async fn any_other_409_comes_back_at_once_and_giving_up_keeps_the_last_message()
     let shown = format!("{error} {error:?} {unchanged:?}");
     assert!(!shown.contains("c3dvcmRmaXNo") && !shown.contains("115, 119"), "{shown}");
 
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
+    let stored = store_counter(&fixture).await;
     let retry = Retry::new().schedule(|| []);
-    let stale = stage.cached();
-    retry.update(&stage.maps, "c", increment).await.unwrap();
-    let error = retry.run("c", || stage.maps.replace("c", &params, &stale)).await.unwrap_err();
+    let stale = stored.clone();
+    retry.update(&fixture.maps, "c", increment).await.unwrap();
+    let error = retry.run("c", || fixture.maps.replace("c", &params, &stale)).await.unwrap_err();
     assert!(
         error.to_string().contains("the object has been modified")
             && !error.may_have_been_written(),
@@ -282,10 +290,11 @@ async fn any_other_409_comes_back_at_once_and_giving_up_keeps_the_last_message()
 
 #[tokio::test]
 async fn errors_have_the_servers_reason_and_predicates() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
+    store_counter(&fixture).await;
     let nobody = server().await.user("nobody").await.unwrap();
     let error = Retry::new()
-        .update(&Api::namespaced(nobody.client(), &stage.namespace), "c", increment)
+        .update(&Api::namespaced(nobody.client(), &fixture.namespace), "c", increment)
         .await
         .unwrap_err();
     assert!(
@@ -296,7 +305,7 @@ async fn errors_have_the_servers_reason_and_predicates() {
     );
 
     let absent = ApiResource::from_gvk(&GroupVersionKind::gvk("absent.example", "v1", "Thing"));
-    let things = Api::<DynamicObject>::all_with(stage.user.client(), &absent);
+    let things = Api::<DynamicObject>::all_with(fixture.user.client(), &absent);
     assert!(
         Retry::new()
             .remove_finalizer(&things, "a", "a.example/b")
@@ -305,7 +314,7 @@ async fn errors_have_the_servers_reason_and_predicates() {
             .is_kind_not_served()
     );
 
-    let homeless = Api::<ConfigMap>::namespaced(stage.user.client(), "absent");
+    let homeless = Api::<ConfigMap>::namespaced(fixture.user.client(), "absent");
     let params = Default::default();
     let map = typed(json!({"metadata": {"name": "c"}}));
     assert!(

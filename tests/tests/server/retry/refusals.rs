@@ -16,18 +16,18 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Stage, count, increment, meanwhile};
+use super::{Fixture, count, increment, meanwhile, store_counter};
 use crate::{deployment, log_of, typed};
 
 #[tokio::test]
 async fn an_update_owns_only_what_it_changes() {
-    let stage = Stage::new().await;
-    let mut web = deployment(&stage.namespace, json!({}));
+    let fixture = Fixture::new().await;
+    let mut web = deployment(&fixture.namespace, json!({}));
     web["spec"]["replicas"] = json!(2);
-    stage.cluster.apply(&web, "operator").await.unwrap();
-    stage.cluster.patch(&web, &json!({"spec": {"replicas": 5}}), "kubectl-edit").await.unwrap();
+    fixture.cluster.apply(&web, "operator").await.unwrap();
+    fixture.cluster.patch(&web, &json!({"spec": {"replicas": 5}}), "kubectl-edit").await.unwrap();
 
-    let api = Api::<Deployment>::namespaced(stage.user.client(), &stage.namespace);
+    let api = Api::<Deployment>::namespaced(fixture.user.client(), &fixture.namespace);
     let params = PatchParams::apply("operator");
     let patch = Patch::Apply(&web);
     let error = Retry::new().run("web", || api.patch("web", &params, &patch)).await.unwrap_err();
@@ -36,20 +36,24 @@ async fn an_update_owns_only_what_it_changes() {
         error.to_string().contains(r#".spec.replicas (conflict with "kubectl-edit""#),
         "{error}"
     );
-    assert_eq!(stage.requests().await, ["patch 409"]);
+    assert_eq!(fixture.requests().await, ["patch 409"]);
 }
 
 #[tokio::test]
 async fn deletion_and_recreation_between_tries_are_errors_of_their_own() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
     // A replace creates a missing Lease.
     for (group, kind) in [("", "ConfigMap"), ("coordination.k8s.io", "Lease")] {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-        let api =
-            Api::<DynamicObject>::namespaced_with(stage.user.client(), &stage.namespace, &resource);
-        let object = json!(DynamicObject::new("o", &resource).within(&stage.namespace));
+        let api = Api::<DynamicObject>::namespaced_with(
+            fixture.user.client(),
+            &fixture.namespace,
+            &resource,
+        );
+        let object = json!(DynamicObject::new("o", &resource).within(&fixture.namespace));
         for (is_cached, recreate) in [(false, false), (false, true), (true, false), (true, true)] {
-            let cached: DynamicObject = typed(stage.cluster.apply(&object, "setup").await.unwrap());
+            let cached: DynamicObject =
+                typed(fixture.cluster.apply(&object, "setup").await.unwrap());
             let mut calls = 0;
             let change = |found: &mut DynamicObject| {
                 calls += 1;
@@ -75,7 +79,7 @@ async fn deletion_and_recreation_between_tries_are_errors_of_their_own() {
             assert_eq!(left.map(|left| left.labels().len()), recreate.then_some(0));
         }
     }
-    let missing = Retry::new().update(&stage.maps, "missing", increment).await;
+    let missing = Retry::new().update(&fixture.maps, "missing", increment).await;
     assert!(matches!(missing, Err(Error::NotFound { .. })));
 }
 
@@ -89,11 +93,12 @@ enum Wrapper {
 
 #[tokio::test]
 async fn the_general_form_sees_through_wrappers() {
-    let stage = Stage::new().await;
+    let fixture = Fixture::new().await;
+    let stored = store_counter(&fixture).await;
     let retry = Retry::new().schedule(|| [Duration::ZERO; 2]);
-    let stale = stage.cached();
-    retry.update(&stage.maps, "c", increment).await.unwrap();
-    let replace = async || stage.maps.replace("c", &Default::default(), &stale).await;
+    let stale = stored.clone();
+    retry.update(&fixture.maps, "c", increment).await.unwrap();
+    let replace = async || fixture.maps.replace("c", &Default::default(), &stale).await;
     fn gave_up<E: std::fmt::Debug>(result: Result<ConfigMap, Error<E>>) {
         assert!(
             matches!(result, Err(Error::GaveUp { attempts: 3, timed_out: false, .. })),
@@ -108,17 +113,20 @@ async fn the_general_form_sees_through_wrappers() {
     let mut is_first = true;
     let read_and_replace = || {
         let use_stale = std::mem::take(&mut is_first);
-        let stage = &stage;
+        let fixture = &fixture;
         let replace = &replace;
-        async move { if use_stale { replace().await } else { stage.maps.get("c").await } }
+        async move { if use_stale { replace().await } else { fixture.maps.get("c").await } }
     };
     assert_eq!(count(&retry.run("c", read_and_replace).await.unwrap()), "1");
 
     let again: ConfigMap = typed(json!({"metadata": {"name": "c"}}));
     let taken =
-        retry.run("c", || async { stage.maps.create(&Default::default(), &again).await }).await;
+        retry.run("c", || async { fixture.maps.create(&Default::default(), &again).await }).await;
     assert!(matches!(taken, Err(Error::AlreadyExists { .. })));
-    assert_eq!(stage.requests().await.iter().filter(|line| line.starts_with("create")).count(), 1);
+    assert_eq!(
+        fixture.requests().await.iter().filter(|line| line.starts_with("create")).count(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -137,8 +145,8 @@ async fn the_deadline_covers_a_server_that_never_answers() {
 
 #[tokio::test]
 async fn an_invalid_change_is_sent_once_and_a_secret_is_not_quoted() {
-    let stage = Stage::new().await;
-    let secrets = Api::<Secret>::namespaced(stage.user.client(), &stage.namespace);
+    let fixture = Fixture::new().await;
+    let secrets = Api::<Secret>::namespaced(fixture.user.client(), &fixture.namespace);
     let secret = json!({"metadata": {"name": "s"}, "type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": "{}"}});
     let cached = secrets.create(&Default::default(), &typed(secret)).await.unwrap();
     let spoil = |secret: &mut Secret| {
@@ -156,5 +164,5 @@ async fn an_invalid_change_is_sent_once_and_a_secret_is_not_quoted() {
     assert!(!log.contains("'Z'"), "{log}");
     // The server's JSON parser quotes the character at which it stops.
     assert!(shown.contains("data[.dockerconfigjson]") && !shown.contains('Z'), "{shown}");
-    assert_eq!(stage.requests().await, ["create 201", "patch 422"]);
+    assert_eq!(fixture.requests().await, ["create 201", "patch 422"]);
 }

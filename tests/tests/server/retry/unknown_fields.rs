@@ -9,7 +9,7 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Stage;
+use super::{Fixture, store_counter};
 use crate::{deployment, typed};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,13 +41,14 @@ type Old = Object<Spec, NotUsed>;
 #[tokio::test]
 async fn unknown_fields_survive_in_items_that_move() {
     for is_cached in [false, true] {
-        let stage = Stage::new().await;
+        let fixture = Fixture::new().await;
+        store_counter(&fixture).await;
         let container = |name: &str| json!({"name": name, "image": "app:1", "args": [name]});
         let pod = json!({"hostname": "kept", "containers": [container("a"), container("b"), container("c")]});
-        let web = deployment(&stage.namespace, pod);
-        let cached: Old = typed(stage.cluster.apply(&web, "setup").await.unwrap());
+        let web = deployment(&fixture.namespace, pod);
+        let cached: Old = typed(fixture.cluster.apply(&web, "setup").await.unwrap());
         let resource = ApiResource::erase::<Deployment>(&());
-        let api = Api::<Old>::namespaced_with(stage.user.client(), &stage.namespace, &resource);
+        let api = Api::<Old>::namespaced_with(fixture.user.client(), &fixture.namespace, &resource);
         let update = async |cached: &Old, change: fn(&mut Pod)| {
             let change = |object: &mut Old| change(&mut object.spec.template.spec);
             match is_cached {
@@ -67,13 +68,13 @@ async fn unknown_fields_survive_in_items_that_move() {
             pod.containers.insert(1, Container { name: "new".into(), image: "app:3".into() });
         });
         let second = second.await.unwrap().into_object();
-        assert_eq!(stage.requests().await.len(), if is_cached { 2 } else { 4 });
+        assert_eq!(fixture.requests().await.len(), if is_cached { 2 } else { 4 });
 
         let renamed = update(&second, |pod| pod.containers[2].name = "renamed".into()).await;
         let Err(Error::UnmatchedItem { pointer, .. }) = renamed else { panic!("{renamed:?}") };
         assert_eq!(pointer, "/spec/template/spec/containers/2");
 
-        let pod = &stage.cluster.get(&web).await.unwrap()["spec"]["template"]["spec"];
+        let pod = &fixture.cluster.get(&web).await.unwrap()["spec"]["template"]["spec"];
         let containers = pod["containers"].as_array().unwrap().iter();
         assert_eq!(
             containers.map(|c| json!([c["name"], c["image"], c["args"]])).collect::<Vec<_>>(),

@@ -28,7 +28,7 @@ use serde_json::Value;
 use spec::{SLOTS, Slot};
 use world::World;
 
-use crate::{lab::Lab, typed};
+use crate::{Fixture, typed};
 
 const MOST_EXTRA_STEPS: u64 = 20_000;
 const MOST_TRIES: usize = 1500;
@@ -115,7 +115,7 @@ impl World<'_> {
     /// So the set of a child is the one that the operator has put into its labels.
     async fn learn_set(&mut self, index: usize, slot: Slot) {
         let named = slot.named(&self.parents[index], self.version);
-        if let Ok(child) = self.lab.cluster.get(&named).await {
+        if let Ok(child) = self.fixture.cluster.get(&named).await {
             let set = child["metadata"]["labels"]["set"].as_str().unwrap_or_default();
             self.families[index].ours.insert(slot, set.into());
         }
@@ -181,7 +181,7 @@ impl History<'_> {
         let process = &processes[which];
         let other = &processes[1 - which];
         if world.rng.bool() {
-            world.replace_parent(index, world.lab.get(&world.parents[index]).await);
+            world.replace_parent(index, world.fixture.get(&world.parents[index]).await);
         }
         let parent = world.parents[index].clone();
         let version = world.version;
@@ -247,7 +247,7 @@ impl History<'_> {
         }
         world.note("settled", (which, index, self.processes[which].has_caches()));
         for tries in 1.. {
-            world.replace_parent(index, world.lab.get(&world.parents[index]).await);
+            world.replace_parent(index, world.fixture.get(&world.parents[index]).await);
             calm_pass(world, &self.processes[which], index, world.parents[index].clone()).await;
             match world.families[index].shortfall(&world.parents[index], world.has_gadgets) {
                 None => return,
@@ -266,8 +266,10 @@ impl History<'_> {
         let world = &mut self.world;
         world.note(if is_collected { "parents collected" } else { "parents taken down" }, index);
         if !is_collected {
-            world
-                .replace_parent(index, world.lab.delete(&world.parents[index], "Background").await);
+            world.replace_parent(
+                index,
+                world.fixture.delete(&world.parents[index], "Background").await,
+            );
             let parent = world.parents[index].clone();
             let mut tries = 0;
             while !calm_pass(world, &self.processes[which], index, parent.clone()).await {
@@ -340,7 +342,7 @@ async fn no_child_is_lost_or_leaked_in_any_history() {
         Process::start(&server, "q", rng.fork()).await,
     ];
     let mut world = World {
-        lab: Lab { server: &server, cluster, namespace: "default".into() },
+        fixture: Fixture::in_namespace(&server, "default").await,
         rng,
         earlier: parents.clone(),
         parents,

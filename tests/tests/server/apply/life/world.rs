@@ -6,14 +6,15 @@ use becalm_tests::{Cluster, eventually};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::super::changed;
 use super::{
     rules::{Child, Family},
     spec::{self, SETS, SLOTS, Slot, Want},
 };
-use crate::{apply::changed, lab::Lab, typed};
+use crate::{Fixture, typed};
 
 pub(super) struct World<'s> {
-    pub(super) lab: Lab<'s>,
+    pub(super) fixture: Fixture<'s>,
     pub(super) rng: Rng,
     /// The current copy of each parent, and an earlier one.
     pub(super) parents: [Value; 2],
@@ -48,7 +49,7 @@ impl World<'_> {
     }
 
     fn cluster(&self) -> &Cluster {
-        &self.lab.cluster
+        &self.fixture.cluster
     }
 
     fn named(&self, index: usize, slot: Slot) -> Value {
@@ -115,7 +116,7 @@ impl World<'_> {
             }
             _ => spec::patch(slot, want),
         };
-        let new = self.lab.patch(parent, patch.clone()).await;
+        let new = self.fixture.patch(parent, patch.clone()).await;
         self.replace_parent(index, new);
         self.note("edits", (index, patch.to_string()));
     }
@@ -149,12 +150,12 @@ impl World<'_> {
             _ => None,
         };
         if let Some(metadata) = patch {
-            self.lab.patch(&named, json!({"metadata": metadata})).await;
+            self.fixture.patch(&named, json!({"metadata": metadata})).await;
         } else {
-            let mut copy = self.lab.get(&named).await;
-            self.lab.delete(&named, "Background").await;
+            let mut copy = self.fixture.get(&named).await;
+            self.fixture.delete(&named, "Background").await;
             if slot.is_data() {
-                self.lab.until_gone(&named).await;
+                self.fixture.until_gone(&named).await;
             }
             self.store(index, slot, None);
             if roll == 5 && is_ours && !slot.is_data() {
@@ -172,11 +173,11 @@ impl World<'_> {
         let other = if self.version == "v1" { "v2" } else { "v1" };
         let crd = spec::crd("gadgets.example", "Gadget", "Namespaced", other);
         if self.has_gadgets && self.rng.u8(..3) == 0 {
-            self.lab.delete(&crd, "Background").await;
-            self.lab.until_gone(&crd).await;
+            self.fixture.delete(&crd, "Background").await;
+            self.fixture.until_gone(&crd).await;
             self.has_gadgets = false;
         } else {
-            self.lab.server.install_crd(&typed(crd)).await.unwrap();
+            self.fixture.server.install_crd(&typed(crd)).await.unwrap();
             self.version = other;
             self.has_gadgets = true;
         }
@@ -200,7 +201,7 @@ impl World<'_> {
                 drop(self.cluster().patch(&child, &patch, "collector").await);
             }
         }
-        self.lab.patch(parent, json!({"metadata": {"finalizers": null}})).await;
+        self.fixture.patch(parent, json!({"metadata": {"finalizers": null}})).await;
         drop(self.cluster().delete(parent).await);
         for slot in owned.into_iter().filter(|_| policy != "Orphan") {
             let is_gone = async || Ok(self.read(index, slot).await.is_none().then_some(()));
@@ -216,7 +217,7 @@ impl World<'_> {
 
     /// The parent gets a new uid, and its children lose their references.
     pub(super) async fn restore(&mut self, index: usize) {
-        let backup = self.lab.get(&self.parents[index]).await;
+        let backup = self.fixture.get(&self.parents[index]).await;
         self.let_parent_go(index, "Orphan").await;
         let lost = json!({"uid": null, "resourceVersion": null, "managedFields": null});
         self.create_parent(index, &changed(backup, json!({"metadata": lost}))).await;
