@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{
     Files,
-    openapi::{Field, Kind, Leaf, Merge, Shape},
+    document::Scalar,
+    shape::{Field, Kind, Merge, Shape},
 };
 
 /// Stands for a static's own name in its definition.
@@ -58,7 +59,9 @@ impl Tables {
     /// Returns the name of the shape's static.
     fn shape(&mut self, shape: &Shape) -> String {
         match shape {
-            Shape::Leaf(leaf) => leaf_name(*leaf).into(),
+            Shape::Scalar(scalar) => scalar_name(*scalar).into(),
+            Shape::Opaque => "OPAQUE".into(),
+            Shape::Free => "FREE".into(),
             Shape::Recursion { name, loose: false } => screaming(&go_type(name).1),
             Shape::Recursion { name, loose: true } => {
                 let inner = screaming(&go_type(name).1);
@@ -147,20 +150,18 @@ impl Tables {
     }
 }
 
-fn leaf_name(leaf: Leaf) -> &'static str {
-    match leaf {
-        Leaf::String => "STRING",
-        Leaf::Integer => "INTEGER",
-        Leaf::Number => "NUMBER",
-        Leaf::Boolean => "BOOLEAN",
-        Leaf::Bytes => "BYTES",
-        Leaf::IntOrString => "INT_OR_STRING",
-        Leaf::Quantity => "QUANTITY",
-        Leaf::MilliQuantity => "MILLI_QUANTITY",
-        Leaf::Time => "TIME",
-        Leaf::MicroTime => "MICRO_TIME",
-        Leaf::Opaque => "OPAQUE",
-        Leaf::Free => "FREE",
+fn scalar_name(scalar: Scalar) -> &'static str {
+    match scalar {
+        Scalar::String => "STRING",
+        Scalar::Integer => "INTEGER",
+        Scalar::Number => "NUMBER",
+        Scalar::Boolean => "BOOLEAN",
+        Scalar::Bytes => "BYTES",
+        Scalar::IntOrString => "INT_OR_STRING",
+        Scalar::Quantity => "QUANTITY",
+        Scalar::MilliQuantity => "MILLI_QUANTITY",
+        Scalar::Time => "TIME",
+        Scalar::MicroTime => "MICRO_TIME",
     }
 }
 

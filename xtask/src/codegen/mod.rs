@@ -1,9 +1,12 @@
 //! Generates becalm-eq's tables: shapes from the server's OpenAPI, behaviour from probing.
 
+#[path = "../../../crates/becalm-eq/src/schema/document.rs"]
+#[allow(dead_code, reason = "only the library asks for a status subresource")]
+mod document;
 mod emit;
-mod openapi;
 mod probe;
 mod seeds;
+mod shape;
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
@@ -69,7 +72,7 @@ async fn generate() -> Result<Files> {
     );
     let cluster = Cluster::new(server.client());
     let mut tables = emit::Tables::default();
-    for mut kind in openapi::kinds(&cluster).await? {
+    for mut kind in shape::kinds(&cluster).await? {
         probe::probe(&cluster, &mut kind).await?;
         tables.add(&kind);
     }

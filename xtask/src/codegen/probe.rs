@@ -12,8 +12,9 @@ use becalm_tests::Cluster;
 use serde_json::{Value, json};
 
 use super::{
-    openapi::{Kind, Leaf, Shape},
+    document::Scalar,
     seeds,
+    shape::{Kind, Shape},
 };
 
 /// Rounded to `1m` where the server rounds to milli-units.
@@ -48,9 +49,9 @@ pub(super) async fn probe(cluster: &Cluster, kind: &mut Kind) -> Result<()> {
 /// Asks about everything in the shape, and records the answers in it.
 fn visit(shape: &mut Shape, at: &str, ask: &mut impl FnMut(Question) -> Answer) {
     match shape {
-        Shape::Leaf(leaf @ Leaf::Quantity) => {
+        Shape::Scalar(scalar @ Scalar::Quantity) => {
             if ask((at.into(), Some(json!(TINY_QUANTITY)))) == Some(Some(json!("1m"))) {
-                *leaf = Leaf::MilliQuantity;
+                *scalar = Scalar::MilliQuantity;
             }
         }
         Shape::List { item, .. } => visit(item, &format!("{at}/0"), ask),
@@ -77,7 +78,7 @@ fn visit(shape: &mut Shape, at: &str, ask: &mut impl FnMut(Question) -> Answer) 
                         }
                     }
                     // A time that appears by itself is the clock's.
-                    Shape::Leaf(Leaf::Time) => {
+                    Shape::Scalar(Scalar::Time) => {
                         field.fill = field.fill.take().filter(Value::is_null)
                     }
                     _ => {}
@@ -85,7 +86,7 @@ fn visit(shape: &mut Shape, at: &str, ask: &mut impl FnMut(Question) -> Answer) 
                 visit(&mut field.shape, &at, ask);
             }
         }
-        Shape::Leaf(_) | Shape::Recursion { .. } => {}
+        Shape::Scalar(_) | Shape::Opaque | Shape::Free | Shape::Recursion { .. } => {}
     }
 }
 

@@ -1,9 +1,6 @@
 //! Finds the schema of a kind: in a CRD, in the server's OpenAPI, or in the tables.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use bumpalo::Bump;
 use serde::Serialize;
@@ -15,8 +12,11 @@ use super::{
 };
 use crate::{
     error::{Error, Side},
-    schema::{self, Crd, Part, Shapes, Type, Version},
-    value::{Capture, Node, Origin, order},
+    schema::{
+        self, Crd, Part, Shapes, Type, Version,
+        document::{self, Kind},
+    },
+    value::{Capture, Origin, order},
 };
 
 /// The title of a document that the server has made from CRDs.
@@ -83,36 +83,28 @@ impl Catalog {
         let arena = Bump::new();
         let document = Capture::new(&arena, Origin::Fresh).run(document);
         let document = document.map_err(|failure| failure.into_error(Side::OpenApi))?;
-        let schemas = document.at("components.schemas");
         if !document.at("openapi").text().starts_with("3.") {
             return Err(Error::InvalidOpenApi {
                 reason: "its member `openapi` does not name version 3",
             });
         }
-        let served = operands(document, "");
-        let with_status = operands(document, "/status");
-        let mut shapes = Shapes::new(schemas, &META_OBJECT_META);
+        let mut shapes = Shapes::new(&META_OBJECT_META);
         let mut found = BTreeMap::<String, BTreeMap<String, Published>>::new();
-        for &(name, schema) in schemas.entries() {
-            let kinds = schema.at("x-kubernetes-group-version-kind").items().iter();
-            for key in kinds.map(|it| kind_of(*it)).filter(|key| served.contains(key)) {
-                let (ty, from) = match built_in(&key.0, key.1) {
-                    Some(known) => match shapes.amend(known, schema)? {
-                        Some(amended) => (Part::Owned(amended.into()), KnownFrom::OpenApi),
-                        None => (Part::Static(known), KnownFrom::Tables),
-                    },
-                    None if document.at("info.title").text() == OF_CRDS => {
-                        let ty = Crd::read_schema(name, schema, &META_OBJECT_META)?;
-                        (Part::Owned(ty.into()), KnownFrom::Crd { may_convert_by_webhook: true })
-                    }
-                    None => (shapes.read(schema)?, KnownFrom::OpenApi),
-                };
-                let status_is_separate = with_status.contains(&key);
-                found
-                    .entry(key.0)
-                    .or_default()
-                    .insert(key.1.into(), Published { ty, from, status_is_separate });
-            }
+        for Kind { api_version, name, schema, has_status_subresource } in document::kinds(document)
+        {
+            let (ty, from) = match built_in(&api_version, name) {
+                Some(known) => match shapes.amend(known, schema)? {
+                    Some(amended) => (Part::Owned(amended.into()), KnownFrom::OpenApi),
+                    None => (Part::Static(known), KnownFrom::Tables),
+                },
+                None if document.at("info.title").text() == OF_CRDS => {
+                    let ty = Crd::read_schema(schema.name, schema.site, &META_OBJECT_META)?;
+                    (Part::Owned(ty.into()), KnownFrom::Crd { may_convert_by_webhook: true })
+                }
+                None => (shapes.read(schema)?, KnownFrom::OpenApi),
+            };
+            let published = Published { ty, from, status_is_separate: has_status_subresource };
+            found.entry(api_version).or_default().insert(name.into(), published);
         }
         self.published.extend(found.into_iter().map(|(version, kinds)| (version, Arc::new(kinds))));
         Ok(())
@@ -158,21 +150,6 @@ impl From<schema::TooLarge> for Error {
             reason: "its references expand to over a million types, or 128 levels",
         }
     }
-}
-
-/// The API version and the kind.
-fn kind_of(marker: Node<'_>) -> (String, &str) {
-    let group = marker.at("group").text();
-    let version = marker.at("version").text();
-    let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
-    (api_version, marker.at("kind").text())
-}
-
-/// The kinds that can be patched at a path which ends with an object's name and this suffix.
-fn operands<'a>(document: Node<'a>, suffix: &str) -> BTreeSet<(String, &'a str)> {
-    let ending = format!("{{name}}{suffix}");
-    let paths = document.at("paths").entries().iter().filter(|(path, _)| path.ends_with(&ending));
-    paths.map(|(_, verbs)| kind_of(verbs.at("patch.x-kubernetes-group-version-kind"))).collect()
 }
 
 pub(crate) fn built_in(api_version: &str, kind: &str) -> Option<&'static Type> {

@@ -1,6 +1,7 @@
 //! What the engine knows about a kind: generated for built-ins, read from a CRD, or inferred.
 
 mod crd;
+pub(crate) mod document;
 mod go;
 mod infer;
 pub(crate) mod notation;
@@ -11,6 +12,7 @@ use std::ops::Deref;
 
 use bumpalo::Bump;
 pub(crate) use crd::{Crd, Version};
+pub(crate) use document::Scalar;
 pub(crate) use go::Go;
 pub(crate) use infer::{blind_spots, infer};
 pub(crate) use openapi::{Shapes, TooLarge};
@@ -44,21 +46,6 @@ impl<T: ?Sized> Deref for Part<T> {
             Self::Owned(part) => part,
         }
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Scalar {
-    String,
-    Integer,
-    Number,
-    Boolean,
-    Bytes,
-    IntOrString,
-    Quantity,
-    /// A quantity that the server rounds up to thousandths.
-    MilliQuantity,
-    Time,
-    MicroTime,
 }
 
 pub(crate) enum Type {
