@@ -3,6 +3,10 @@
 use std::{fs, path::Path};
 
 use anyhow::{Result, ensure};
+use syn::{
+    UseName, UsePath, UseRename, UseTree,
+    visit::{self, Visit},
+};
 
 const LAYERS: [(&str, &[&str]); 2] = [
     (
@@ -57,43 +61,55 @@ fn check_path(path: &Path, allowed: &[&str]) -> Result<()> {
     if path.is_dir() {
         return fs::read_dir(path)?.try_for_each(|entry| check_path(&entry?.path(), allowed));
     }
-    for name in imports(&fs::read_to_string(path)?) {
+    for name in imports(&fs::read_to_string(path)?)? {
         ensure!(allowed.contains(&&*name), "{} must not import crate::{name}", path.display());
     }
     Ok(())
 }
 
-/// The first name of each path that starts with `crate::`, outside comments.
-fn imports(source: &str) -> Vec<String> {
-    let code: String = source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-    let word = |text: &str| {
-        text.trim_start()
-            .chars()
-            .take_while(|c| c.is_alphanumeric() || *c == '_')
-            .collect::<String>()
-    };
-    let mut names = Vec::new();
-    for rest in code.split("crate::").skip(1) {
-        let mut depth = 0;
-        names.push(word(rest));
-        for (index, character) in rest.char_indices().filter(|_| rest.starts_with('{')) {
-            depth += i32::from(character == '{') - i32::from(character == '}');
-            if depth == 0 {
-                break;
-            } else if depth == 1 && matches!(character, '{' | ',') {
-                names.push(word(&rest[index + 1..]));
-            }
+/// The first name of each path that starts with `crate::`.
+fn imports(source: &str) -> Result<Vec<String>> {
+    let mut imports = Imports::default();
+    imports.visit_file(&syn::parse_file(source)?);
+    Ok(imports.0)
+}
+
+#[derive(Default)]
+struct Imports(Vec<String>);
+
+impl Imports {
+    fn add_first_names(&mut self, tree: &UseTree) {
+        match tree {
+            UseTree::Path(UsePath { ident, .. })
+            | UseTree::Name(UseName { ident })
+            | UseTree::Rename(UseRename { ident, .. }) => self.0.push(ident.to_string()),
+            UseTree::Group(group) => group.items.iter().for_each(|it| self.add_first_names(it)),
+            UseTree::Glob(_) => self.0.push("*".into()),
         }
     }
-    names.retain(|name| !name.is_empty());
-    names
+}
+
+impl Visit<'_> for Imports {
+    fn visit_use_path(&mut self, path: &UsePath) {
+        if path.ident == "crate" {
+            self.add_first_names(&path.tree);
+        }
+    }
+
+    fn visit_path(&mut self, path: &syn::Path) {
+        let mut names = path.segments.iter().map(|segment| segment.ident.to_string());
+        if names.next().is_some_and(|first| first == "crate") {
+            self.0.extend(names.next());
+        }
+        visit::visit_path(self, path);
+    }
 }
 
 #[test]
 fn imports_are_found_in_groups_and_in_code_but_not_in_comments() {
     let source =
         "use crate::{a::{x, y},\n b::Z,\n};\n/// [crate::Doc]\nfn f() { crate::c::g(1, 2) }";
-    assert_eq!(imports(source), ["a", "b", "c"]);
+    assert_eq!(imports(source).unwrap(), ["a", "b", "c"]);
     let engine = crate::shell::root().join("crates/becalm-eq/src/engine");
     assert!(check_path(&engine, &LAYERS[0].1[..3]).is_err());
 }

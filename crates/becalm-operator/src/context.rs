@@ -1,15 +1,11 @@
 //! What a reconciler is given besides its parent.
 
-use std::{
-    fmt,
-    ops::Deref,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{fmt, ops::Deref, time::Duration};
 
 use becalm_apply::Children;
 use becalm_conditions::Report;
 use kube::Client;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 /// One pass over one parent. It derefs to the parent's set of [`Children`], which the operator prunes.
@@ -55,11 +51,11 @@ impl<'a> Context<'a> {
     }
 
     pub(crate) fn into_parts(self) -> (Children<'a>, Wishes) {
-        (self.children, self.wishes.into_inner().unwrap_or_else(PoisonError::into_inner))
+        (self.children, self.wishes.into_inner())
     }
 
     fn wishes(&self) -> MutexGuard<'_, Wishes> {
-        self.wishes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.wishes.lock()
     }
 
     /// Sets fields of the parent's status, even if the pass then fails. It is a JSON merge patch: the

@@ -3,11 +3,11 @@
 use std::{
     collections::{HashMap, VecDeque},
     hash::{DefaultHasher, Hash, Hasher},
-    sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use kube::core::ObjectMeta;
+use parking_lot::{Mutex, MutexGuard};
 
 /// How long the watch may take to bring our own write, before the server is asked.
 pub(crate) const WATCH_LAG: Duration = Duration::from_secs(2);
@@ -39,7 +39,7 @@ pub(crate) enum Freshness {
 
 impl Memories {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Memory>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(crate) fn take(&self, parent: &ObjectMeta) -> Memory {

@@ -1,10 +1,8 @@
 //! Lets the tasks that write one object take turns, and hand on the server's last answer.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::wire::Answer;
 
@@ -56,7 +54,7 @@ impl Turns {
     }
 
     fn queues(&self) -> MutexGuard<'_, BTreeMap<String, (Slot, usize)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -1,9 +1,8 @@
 //! Starts a server with its options, or finds the one that is shared.
 
-use std::sync::{Mutex, PoisonError};
-
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
@@ -50,7 +49,7 @@ impl Builder {
 
     fn shared_cell(&self) -> &'static OnceCell<TestServer> {
         static CELLS: Mutex<Vec<(Builder, &OnceCell<TestServer>)>> = Mutex::new(Vec::new());
-        let mut cells = CELLS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cells = CELLS.lock();
         if let Some((_, cell)) = cells.iter().find(|(options, _)| options == self) {
             return cell;
         }

@@ -1,10 +1,8 @@
 //! When to ask again whether admission still overrules an object.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 const FIRST: Duration = Duration::from_secs(30);
@@ -45,7 +43,7 @@ struct Marks {
 impl Pace {
     /// Lets a check through, or else gives it a later time of its own.
     pub(crate) fn postpone(&self, now: Instant) -> Option<Instant> {
-        let mut marks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut marks = self.0.lock();
         let marks = marks.get_or_insert(Marks { admitted_until: now, promised_until: now });
         if marks.admitted_until < now + BETWEEN_CHECKS * BURST {
             marks.admitted_until = marks.admitted_until.max(now) + BETWEEN_CHECKS;

@@ -1,11 +1,8 @@
 //! What an applier remembers of kinds.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::model::{Target, target::Served};
@@ -69,6 +66,6 @@ impl Kinds {
     }
 
     fn all(&self) -> MutexGuard<'_, HashMap<(String, String), Kind>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

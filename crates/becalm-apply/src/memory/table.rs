@@ -1,12 +1,9 @@
 //! The memories of all objects, each behind the lock on which its calls take turns.
 
-use std::{
-    collections::BTreeMap,
-    hash::BuildHasher,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 
 use foldhash::quality::RandomState;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::OwnedMutexGuard;
 
 use super::{Memory, checks::Pace};
@@ -67,7 +64,7 @@ impl Table {
     }
 
     fn slots(&self) -> MutexGuard<'_, Slots> {
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+        self.slots.lock()
     }
 }
 

@@ -1,8 +1,9 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family},
     registry::Registry,
@@ -37,6 +38,10 @@ type Labels = Vec<(&'static str, String)>;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Metrics(Arc<Mutex<Counters>>);
+
+// A panic cannot leave the state half changed, so callers may keep this across `catch_unwind`.
+impl std::panic::UnwindSafe for Metrics {}
+impl std::panic::RefUnwindSafe for Metrics {}
 
 #[derive(Debug)]
 struct Counters {
@@ -96,7 +101,7 @@ impl Metrics {
     }
 
     fn counters(&self) -> MutexGuard<'_, Counters> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

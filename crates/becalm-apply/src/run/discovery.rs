@@ -6,7 +6,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -14,6 +14,7 @@ use std::{
 
 use becalm_eq::{Comparer, Kubernetes};
 use kube::{Client, core::ApiResource};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
     sync::watch,
@@ -74,7 +75,7 @@ impl Discovery {
     ) -> (Comparer, u64) {
         let resource = &target.resource;
         let group = {
-            let mut groups = self.groups.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut groups = self.groups.lock();
             groups.entry(resource.api_version.clone()).or_default().clone()
         };
         let known = group.value();

@@ -3,17 +3,17 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Weak},
 };
 
 use kube::core::DynamicObject;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
     feed::{Event, Feed, Health, Watch},
     item::Item,
-    lock,
 };
 use crate::{
     formats::membership::{self, Membership},
@@ -57,7 +57,7 @@ impl Entry {
     }
 
     fn in_use(&self) -> Option<Arc<dyn Object>> {
-        lock(&self.decoded).as_ref()?.upgrade()
+        self.decoded.lock().as_ref()?.upgrade()
     }
 
     fn decode<K: Object + DeserializeOwned>(&self) -> serde_json::Result<Arc<K>> {
@@ -65,7 +65,7 @@ impl Entry {
             return Ok(object);
         }
         let object = Arc::new(serde_json::from_str::<K>(&self.text)?);
-        *lock(&self.decoded) = Some(Arc::downgrade(&object) as Weak<dyn Object>);
+        *self.decoded.lock() = Some(Arc::downgrade(&object) as Weak<dyn Object>);
         Ok(object)
     }
 }
@@ -119,7 +119,7 @@ impl Cache {
         target: &Target,
     ) -> Option<serde_json::Result<Arc<K>>> {
         let key = (target.namespace.clone(), target.name.clone());
-        let entry = lock(&self.objects).by_name.get(&key).cloned()?;
+        let entry = self.objects.lock().by_name.get(&key).cloned()?;
         Some(entry.decode())
     }
 
@@ -127,7 +127,7 @@ impl Cache {
     /// still a child, which a prune has to see.
     pub(crate) fn marked(&self, membership: &Membership) -> Vec<Arc<dyn Object>> {
         let entries: Vec<Arc<Entry>> = {
-            let objects = lock(&self.objects);
+            let objects = self.objects.lock();
             let marks = [&membership.parent, &membership.set_label].into_iter();
             let keys = marks.filter_map(|mark| objects.by_mark.get(mark)).flatten();
             keys.filter_map(|key| objects.by_name.get(key).cloned()).collect()
@@ -169,14 +169,14 @@ impl Feed for Cache {
     fn absorb(&self, event: Event<'_>) -> Vec<String> {
         let mut changed: Vec<Arc<Entry>> = Vec::new();
         match event {
-            Event::ListBegins => *lock(&self.listing) = Objects::default(),
+            Event::ListBegins => *self.listing.lock() = Objects::default(),
             Event::Listed(item) => {
                 let (key, entry) = self.read(item);
-                lock(&self.listing).insert(key, entry);
+                self.listing.lock().insert(key, entry);
             }
             Event::ListEnds => {
-                let new = std::mem::take(&mut *lock(&self.listing));
-                let mut objects = lock(&self.objects);
+                let new = std::mem::take(&mut *self.listing.lock());
+                let mut objects = self.objects.lock();
                 // The passes so far have waited for the first list.
                 if self.watch.health() != Health::Starting {
                     changed.extend(objects.not_in(&new).chain(new.not_in(&objects)).cloned());
@@ -185,11 +185,11 @@ impl Feed for Cache {
             }
             Event::Changed(item) => {
                 let (key, entry) = self.read(item);
-                changed.extend(lock(&self.objects).insert(key, entry.clone()));
+                changed.extend(self.objects.lock().insert(key, entry.clone()));
                 changed.push(entry);
             }
             Event::Deleted(Item { metadata, .. }) => {
-                changed.extend(lock(&self.objects).remove(&(metadata.namespace, metadata.name)));
+                changed.extend(self.objects.lock().remove(&(metadata.namespace, metadata.name)));
             }
         }
         let parents = changed.iter().filter_map(|it| it.parent.clone());

@@ -2,16 +2,14 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{
-        Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{item::Item, lock};
+use super::item::Item;
 use crate::model::Target;
 
 /// How long a pass waits for the first list, before it asks the server itself.
@@ -91,7 +89,7 @@ impl Watch {
                 self.give_up_starting();
             }
         }
-        let mut bypasses = lock(&self.bypasses);
+        let mut bypasses = self.bypasses.lock();
         let health = self.health();
         if health == Health::Down && bypasses.len() <= MOST_BYPASSES {
             bypasses.insert(parent.into());
@@ -110,7 +108,7 @@ impl Watch {
 
     /// Returns the parents that have to look again for that.
     pub(crate) fn set_health(&self, health: Health) -> Wake {
-        let mut bypasses = lock(&self.bypasses);
+        let mut bypasses = self.bypasses.lock();
         self.health.send_replace(health);
         if matches!(health, Health::NotServed | Health::OtherVersion) {
             self.was_absent.store(true, Ordering::Relaxed);

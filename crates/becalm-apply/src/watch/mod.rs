@@ -7,9 +7,3 @@ pub(crate) mod feed;
 pub(crate) mod item;
 pub(crate) mod reads;
 pub(crate) mod registry;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

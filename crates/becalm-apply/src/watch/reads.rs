@@ -6,15 +6,15 @@
 use std::{
     collections::{BTreeSet, HashMap},
     hash::BuildHasher,
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use foldhash::quality::RandomState;
+use parking_lot::Mutex;
 
 use super::{
     feed::{Event, Feed, Watch},
     item::Item,
-    lock,
 };
 use crate::model::{Target, object::Object};
 
@@ -57,7 +57,7 @@ impl Reads {
     /// Notes that the parent depends on the object. Gives the object, unless the server has to be asked.
     pub(crate) fn get(&self, target: &Target, parent: &str) -> Option<Found> {
         let key = self.hasher.hash_one((target.namespace(), target.name()));
-        let State { versions, reads, .. } = &mut *lock(&self.state);
+        let State { versions, reads, .. } = &mut *self.state.lock();
         let read = reads.entry(key).or_default();
         read.parents.insert(parent.into());
         read.at(versions.get(&key)).cloned()
@@ -68,14 +68,14 @@ impl Reads {
         let version = found
             .as_ref()
             .map(|it| self.hasher.hash_one(it.metadata().resource_version.as_deref()));
-        if let Some(read) = lock(&self.state).reads.get_mut(&key) {
+        if let Some(read) = self.state.lock().reads.get_mut(&key) {
             read.answer = Some((found, version));
         }
     }
 
     /// Lets go of what only these parents have read.
     pub(crate) fn forget(&self, parents: &BTreeSet<String>) {
-        lock(&self.state).reads.retain(|_, read| {
+        self.state.lock().reads.retain(|_, read| {
             read.parents.retain(|parent| !parents.contains(parent));
             !read.parents.is_empty()
         });
@@ -97,7 +97,7 @@ impl Feed for Reads {
     }
 
     fn absorb(&self, event: Event<'_>) -> Vec<String> {
-        let State { versions, listing, reads } = &mut *lock(&self.state);
+        let State { versions, listing, reads } = &mut *self.state.lock();
         let mut changed: Vec<u64> = Vec::new();
         match event {
             Event::ListBegins => listing.clear(),

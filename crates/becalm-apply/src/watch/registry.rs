@@ -1,16 +1,13 @@
 //! The watches that run now, and the kinds that controllers have named.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeSet, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
 use super::{
     cache::Cache,
     feed::{Feed, Health, Wake},
-    lock,
     reads::Reads,
 };
 use crate::model::Target;
@@ -110,7 +107,7 @@ impl State {
 impl Registry {
     /// Notes that the sets of such parents have children in this place, or with `None` in any.
     pub(crate) fn name(&self, kind: &str, place: Option<&Target>) {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         match place.map(|place| (kind.to_owned(), place.clone())) {
             Some(named) if state.named.contains(&named) => {}
             Some(named) => state.named.push(named),
@@ -120,28 +117,28 @@ impl Registry {
 
     /// The places that controllers have named, and whether a set may use others.
     pub(crate) fn named(&self, kind: &str) -> (Vec<Target>, bool) {
-        let state = lock(&self.0);
+        let state = self.0.lock();
         let places =
             state.named.iter().filter(|(it, _)| it == kind).map(|(_, place)| place.clone());
         (places.collect(), state.takes_any_kind.contains(kind))
     }
 
     pub(crate) fn add(&self, watches: Watches) {
-        lock(&self.0).running.push(watches);
+        self.0.lock().running.push(watches);
     }
 
     pub(crate) fn remove(&self, parents: &Arc<dyn Parents>) {
-        lock(&self.0).running.retain(|it| !Arc::ptr_eq(&it.parents, parents));
+        self.0.lock().running.retain(|it| !Arc::ptr_eq(&it.parents, parents));
     }
 
     pub(crate) fn has_parent(&self, kind: &str, parent: &str) -> bool {
-        lock(&self.0).running.iter().any(|it| it.parent_kind == kind && it.parents.has(parent))
+        self.0.lock().running.iter().any(|it| it.parent_kind == kind && it.parents.has(parent))
     }
 
     /// The kinds that have been used so far, each as a place for a parent's record. That names only this
     /// namespace, so that the operator can later be given fewer rights.
     pub(crate) fn watched(&self, kind: &str, namespace: Option<&str>) -> Vec<Target> {
-        let state = lock(&self.0);
+        let state = self.0.lock();
         let place = |cache: &Arc<Cache>| {
             let namespace = if cache.is_namespaced? { Some(namespace?.into()) } else { None };
             Some(Target { namespace, ..cache.watch.place.clone() })
@@ -162,7 +159,7 @@ impl Registry {
         target: &Target,
         may_start: bool,
     ) -> Option<Arc<Cache>> {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         if let Some(cache) = state.caches(kind).find(|cache| serves(&cache.watch.place, target)) {
             return Some(cache.clone());
         }
@@ -180,7 +177,7 @@ impl Registry {
 
     /// What keeps the reads of this target, if a controller runs that has the parent.
     pub(crate) fn reads(&self, kind: &str, parent: &str, target: &Target) -> Option<Arc<Reads>> {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         let mut all = state.for_parent(kind, parent);
         all.retain(|watches| watches.parents.has(parent));
         let mut known = all.iter().flat_map(|watches| &watches.reads);
@@ -199,7 +196,7 @@ impl Registry {
     }
 
     pub(crate) fn forget_readers(&self, parents: &BTreeSet<String>) {
-        let state = lock(&self.0);
+        let state = self.0.lock();
         state.running.iter().flat_map(|it| &it.reads).for_each(|(reads, _)| reads.forget(parents));
     }
 }

@@ -1,5 +1,7 @@
 //! What the words in condition types, reasons and phases usually mean.
 
+use heck::ToSnakeCase;
+
 use super::{Readiness, State, json::Condition};
 
 /// These say that the thing as a whole works, or has done its job.
@@ -126,22 +128,10 @@ pub(super) enum Sense {
 
 /// Splits `CatalogSourcesUnhealthy`, `IN_PROGRESS` or `In progress` into lower-case words.
 pub(super) fn split(text: &str) -> Vec<String> {
-    let letters: Vec<char> = text.chars().take(256).collect();
-    let mut words = vec![String::new()];
-    for (index, letter) in letters.iter().enumerate() {
-        let is_lower = |at: Option<usize>| {
-            at.and_then(|at| letters.get(at)).is_some_and(char::is_ascii_lowercase)
-        };
-        let begins_word = letter.is_ascii_uppercase()
-            && (is_lower(index.checked_sub(1)) || is_lower(Some(index + 1)));
-        if begins_word || !letter.is_ascii_alphabetic() {
-            words.push(String::new());
-        }
-        if let Some(word) = words.last_mut().filter(|_| letter.is_ascii_alphabetic()) {
-            word.push(letter.to_ascii_lowercase());
-        }
-    }
-    words.retain(|word| !word.is_empty());
+    // Digits separate words here, where heck would keep them.
+    let letters = text.chars().take(256).map(|it| if it.is_ascii_alphabetic() { it } else { ' ' });
+    let snake = letters.collect::<String>().to_snake_case();
+    let mut words: Vec<String> = snake.split_terminator('_').map(Into::into).collect();
     if let Some(index) = words.windows(3).position(|it| it == ["up", "to", "date"]) {
         words.splice(index..index + 3, ["uptodate".into()]);
     }

@@ -1,7 +1,8 @@
 //! What a test can ask of the stand-in kubelet.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::world::items;
@@ -35,6 +36,10 @@ use super::world::items;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Kubelet(Arc<Mutex<Vec<(Pods, Behaviour)>>>);
+
+// A panic cannot leave the state half changed, so callers may keep this across `catch_unwind`.
+impl std::panic::UnwindSafe for Kubelet {}
+impl std::panic::RefUnwindSafe for Kubelet {}
 
 /// What becomes of a pod. [`Kubelet`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +92,7 @@ impl Kubelet {
     }
 
     fn rules(&self) -> MutexGuard<'_, Vec<(Pods, Behaviour)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::Child;
@@ -92,7 +93,7 @@ impl Pass {
     }
 
     pub(super) fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.shared.progress.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.progress.lock()
     }
 
     /// A parent that is being deleted gets no more children.
