@@ -27,7 +27,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Applied<K> {
     pub(super) object: Arc<K>,
-    /// It stands in for a bound on `K`, which the methods do not have.
+    /// Turns the object into a trait object. The public methods have no bound on `K` that would
+    /// allow that.
     pub(super) erase: fn(&K) -> &dyn Object,
     pub(super) call: Arc<Call>,
     pub(super) result: plan::Applied,

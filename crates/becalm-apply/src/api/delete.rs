@@ -43,7 +43,7 @@ pub struct Delete<'a> {
 }
 
 impl Applier {
-    /// Runs a delete. Only one for a set can be skipped.
+    /// Runs a delete. It can be skipped only if it is made for a set.
     pub(super) async fn remove(
         &self,
         target: Target,
@@ -59,7 +59,8 @@ impl Applier {
             (_, Finished::Skipped { why, .. }) => return Ok(Err(why)),
             _ => return Ok(Err(Skip::Waiting)),
         };
-        // The memory of an object that was there stays, so that a cache which still shows it is not believed.
+        // If the object existed, its memory is kept. That keeps a lagging cache, which still shows
+        // the object, from being believed.
         match deletion {
             Deletion::Absent => self.engine.forget(&call.target),
             _ => self.engine.listeners.tell_forgotten(&call.target),

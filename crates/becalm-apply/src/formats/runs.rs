@@ -34,11 +34,11 @@ pub(crate) fn marked(live: &ObjectMeta) -> Option<&str> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum End {
     Succeeded,
-    /// With the Unix time at which that was seen.
+    /// The run has failed, and that was seen at this Unix time.
     Failed(u64),
 }
 
-/// The record, as it bears on the Jobs of one name. Its methods take the digest of a value.
+/// The record of runs, read for the Jobs of one name. Its methods take the digest of a value.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Runs {
     name: String,
@@ -48,7 +48,7 @@ pub(crate) struct Runs {
 }
 
 impl Runs {
-    /// It is `None` if the owner's annotations have a later format.
+    /// Reads the record from the owner's annotations. It is `None` if they have a later format.
     pub(crate) fn read<'a>(
         annotation: impl Fn(&str) -> Option<&'a str>,
         target: &Target,

@@ -14,7 +14,8 @@ pub(crate) const MOST_ORDERED: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Record {
-    /// By the name of the set. See [`Target::covers`] for what a place is.
+    /// The kinds and namespaces in which each set has had children, by the set's name. See
+    /// [`Target::covers`].
     pub(crate) places: BTreeMap<String, Vec<Target>>,
     /// Each child's [`child_id`] and its set, from the first that was applied to the last.
     pub(crate) order: Vec<(String, String)>,
@@ -33,7 +34,8 @@ pub(super) fn write_target(it: &Target) -> Value {
     json!([it.resource.api_version, it.kind(), it.resource.plural, it.namespace, it.name])
 }
 
-/// Whoever may edit the parent can edit this too, so no part may lead to another URL.
+/// Reads a target from an annotation. Whoever may edit the parent can edit that too, so a target
+/// that would lead to another URL is refused.
 pub(super) fn read_target(value: &Value) -> Option<Target> {
     let (api_version, kind, plural, namespace, name): (String, String, String, _, String) =
         serde_json::from_value(value.clone()).ok()?;
@@ -44,7 +46,7 @@ pub(super) fn read_target(value: &Value) -> Option<Target> {
 }
 
 impl Record {
-    /// It is `None` if the text is in another format.
+    /// Reads the record from its annotation. It is `None` if the text is in another format.
     pub(crate) fn read(text: Option<&str>) -> Option<Self> {
         let Some(text) = text else { return Some(Self::default()) };
         let value: Value = serde_json::from_str(text.strip_prefix("v2:")?).ok()?;

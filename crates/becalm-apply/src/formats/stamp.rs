@@ -12,20 +12,21 @@ pub(crate) const PATH: &str = r#"metadata.annotations["becalm.rs/stamp"]"#;
 
 /// What a stamp is a digest of.
 pub(crate) struct Subject {
-    /// Of desired without its ignored values, and of the paths that are ignored.
+    /// The digest of desired without its ignored values, and of the ignored paths.
     whole: String,
-    /// Of the part of desired that only a create can set, unless that is secret.
+    /// The digest of desired's immutable fields, unless they are secret.
     immutable: Option<String>,
 }
 
 /// What an object's stamp says about a subject.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Match {
-    /// It is missing, in an unknown format, or for something else.
+    /// The stamp is missing, is in an unknown format, or is for another desired value.
     None,
-    /// It was sent in the create, before there was a uid. A copy or a backup could have it too.
+    /// The stamp was sent in the create, before there was a uid. A copy or a backup could have it
+    /// too.
     Unbound,
-    /// It was applied to this very object.
+    /// The stamp includes this object's uid, so it was applied to this very object.
     Bound,
 }
 

@@ -20,7 +20,8 @@ pub(crate) fn template_sizes(set: &Value) -> impl Iterator<Item = (&str, &Value)
     templates.filter_map(|template| Some((template["metadata"]["name"].as_str()?, size(template))))
 }
 
-/// The controller finds a pod's claim by this name alone, also after a scale-down.
+/// Whether a claim has the name that a StatefulSet gives to those of this template. The controller
+/// finds a pod's claim by that name alone, also after a scale-down.
 pub(crate) fn is_made_from(claim: &str, template: &str, set: &str) -> bool {
     claim
         .strip_prefix(&format!("{template}-{set}-"))

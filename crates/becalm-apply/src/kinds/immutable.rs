@@ -90,7 +90,7 @@ fn aliases(target: &Target) -> &'static [(&'static str, &'static str)] {
         ("", "Service") => {
             &[("spec.clusterIPs", "spec.type"), ("spec.ipFamilyPolicy", "spec.selector")]
         }
-        // It writes the key of an annotation without brackets.
+        // The server writes the key of an annotation without brackets.
         ("", "PersistentVolumeClaim") => &[("metadata.annotations", "metadata.annotations")],
         ("storage.k8s.io", "CSIDriver") => &[("spec.attachedRequired", "spec.attachRequired")],
         ("storage.k8s.io", "CSINode") => &[("CSINodeDriver", "spec.drivers")],
@@ -120,8 +120,8 @@ pub(crate) fn meanings(target: &Target, blamed: FieldPath) -> Vec<FieldPath> {
     paths
 }
 
-/// Whether a change is the caller's own beyond doubt. Admission may add a label to a workload's
-/// selector, but taking one out would make the workload adopt strangers' pods.
+/// Whether a change cannot be admission's doing. Admission may add a label to a workload's
+/// selector. It would not take one out, since the workload would then adopt other pods.
 pub(crate) fn is_never_admissions(target: &Target, change: &Change) -> bool {
     let labels = FieldPath::default().field("spec").field("selector").field("matchLabels");
     target.group() == "apps"
@@ -129,7 +129,8 @@ pub(crate) fn is_never_admissions(target: &Target, change: &Change) -> bool {
         && change.field_path().is_within(&labels)
 }
 
-/// Whether this is in a workload's selector, which nothing else in the object can make changeable.
+/// Whether the path is in a workload's selector. That is immutable whatever the rest of the object
+/// says.
 pub(crate) fn is_selector(target: &Target, path: &FieldPath) -> bool {
     target.group() == "apps"
         && path.is_within(&FieldPath::default().field("spec").field("selector"))

@@ -24,8 +24,8 @@ pub(crate) fn fold_string_data(target: &Target, desired: &mut Value) {
     }
 }
 
-/// The stored fields that stand for something that we own and no longer want, and that an apply
-/// would leave in place. `owned` are the paths that we own.
+/// The fields that the server has filled in from one that we own and now drop. An apply would leave
+/// them in place. `owned` are the paths that we own.
 pub(crate) fn orphaned_by_drop(
     target: &Target,
     owned: &[FieldPath],
@@ -105,8 +105,8 @@ pub(crate) fn drop_empty_protocols(target: &Target, desired: &mut Value) {
     }
 }
 
-/// Spells out the second IP family that the server gave a dual-stack Service. It takes a list without
-/// it for a request to release that family, and refuses.
+/// Adds the second IP family that the server gave a dual-stack Service to the body. The server
+/// takes a list without it for a request to release that family, and refuses.
 pub(crate) fn keep_second_family(target: &Target, body: &mut Value, live: &Value) {
     let policy =
         body["spec"]["ipFamilyPolicy"].as_str().or(live["spec"]["ipFamilyPolicy"].as_str());
@@ -121,8 +121,8 @@ pub(crate) fn keep_second_family(target: &Target, body: &mut Value, live: &Value
     }
 }
 
-/// What a fresh create would not give, though the server keeps it through every update and says 200.
-/// These can differ while no write is due, so no dry run would show them.
+/// The values that the server keeps through every update, though a create of desired would give
+/// others. They can differ while no write is due, so no dry run would show them.
 pub(crate) fn kept_for_good<'v>(
     target: &Target,
     desired: &'v Value,
@@ -167,7 +167,7 @@ pub(crate) fn is_content(target: &Target, path: &FieldPath) -> bool {
     target.is_secret() && path.is_within(&FieldPath::default().field("data"))
 }
 
-/// Whether a path meets what a Secret's stamp has to leave out.
+/// Whether the path overlaps a Secret's values, which its stamp has to leave out.
 pub(crate) fn is_secret_value(target: &Target, path: &FieldPath) -> bool {
     let root = FieldPath::default();
     target.is_secret()
@@ -176,7 +176,8 @@ pub(crate) fn is_secret_value(target: &Target, path: &FieldPath) -> bool {
             .any(|it| it.overlaps(path))
 }
 
-/// `Value::pointer` allocates for each key, which shows in a call that finds nothing to do.
+/// The value below these keys, or null. `Value::pointer` would allocate for each key, which slows a
+/// call that finds nothing to do.
 fn at<'v>(value: &'v Value, keys: &[&str]) -> &'v Value {
     keys.iter().fold(value, |value, key| &value[key])
 }

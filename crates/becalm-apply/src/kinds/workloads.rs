@@ -19,7 +19,8 @@ fn count(workload: &Value, name: &str) -> i64 {
     workload["status"][name].as_i64().unwrap_or(0)
 }
 
-/// Where the objects are that a workload controls. The first are its pods, or the owners of those.
+/// The kinds of the objects that a workload controls, in its namespace. The first is its pods, or
+/// what owns them.
 pub(crate) fn dependants(target: &Target) -> Vec<Target> {
     let pods = target.beside::<Pod>("");
     match (target.group(), target.kind()) {
@@ -57,7 +58,8 @@ pub(crate) fn is_running(dependant: &Value) -> bool {
     phase.map_or_else(|| has_pods(dependant), |phase| !matches!(phase, "Succeeded" | "Failed"))
 }
 
-/// A controller adopts the orphans that it selects before it first writes a status.
+/// Whether a workload has adopted the orphans that it selects. Its controller does so before it
+/// first writes a status.
 pub(crate) fn has_adopted(workload: &Value) -> bool {
     let status = &workload["status"];
     count(workload, "observedGeneration") > 0 || status["startTime"].is_string()

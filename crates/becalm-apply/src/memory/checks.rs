@@ -18,11 +18,12 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    /// The check that follows `last`. Each wait is between half and all of its round's, by `spread`.
+    /// The check that follows `last`. The wait doubles with each round, and `spread` shortens it by
+    /// up to half, so that objects do not all come due together.
     pub(crate) fn after(last: Option<Self>, spread: u64, now: Instant) -> Self {
         let round = last.map_or(0, |last| last.round.saturating_add(1));
         let longest = FIRST.saturating_mul(1 << round.min(8)).min(LONGEST);
-        // It stops short of the whole, so that the first wait is safely within half a minute.
+        // The share stays below 95%, so that the first wait is safely within half a minute.
         let share = 500 + (spread % 450) as u32;
         Self { due: now + longest * share / 1000, round }
     }
@@ -34,7 +35,7 @@ pub(crate) struct Pace(Mutex<Option<Marks>>);
 
 #[derive(Clone, Copy)]
 struct Marks {
-    /// When the checks that were let through would end, had each waited for the one before.
+    /// The time up to which the checks so far have used the allowed rate.
     admitted_until: Instant,
     /// The last time that was given to a check that has to wait.
     promised_until: Instant,

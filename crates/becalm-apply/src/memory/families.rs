@@ -13,7 +13,8 @@ pub(crate) struct Families(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// By the parent's name. Unlike a hash map, this frees its memory as it empties.
+    /// What is known of each parent, by its name. Unlike a hash map, this frees its memory as it
+    /// empties.
     by_parent: BTreeMap<String, Family>,
     clock: u64,
 }
@@ -21,11 +22,11 @@ struct State {
 #[derive(Default)]
 struct Family {
     last_use: u64,
-    /// Whether a `Controller` had the parent, and so can tell when it has gone.
+    /// Whether the parent was in a `Controller`'s store, which then shows when it has gone.
     is_watched: bool,
-    /// The newest copy that a pass has had.
+    /// The newest version of the parent that a pass has been given.
     newest: Option<Revision>,
-    /// By [`Target::id`].
+    /// The parent's children, by [`Target::id`].
     children: BTreeMap<String, Child>,
     /// The children whose delete was sent, and may not have been answered.
     being_pruned: Vec<Target>,
@@ -35,18 +36,18 @@ struct Family {
 pub(crate) struct Child {
     pub(crate) target: Target,
     pub(crate) set: String,
-    /// When it was first applied, by the clock of [`State`].
+    /// When the child was first applied, by the counter in [`State`].
     pub(crate) first_applied: Option<u64>,
-    /// Why its set's last pass wants it, if that pass has not applied it. The child may then still have
-    /// the label of another set.
+    /// Why the child is still wanted, if its set's last pass did not apply it. It may then still
+    /// have the label of another set.
     pub(crate) pending: Option<Pending>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Pending {
-    /// It is to be created or changed once something else has happened.
+    /// The child is to be created or changed once its condition holds.
     Waiting,
-    /// It is kept, was only looked at, or could not be applied.
+    /// The child is kept, was only looked at, or could not be applied.
     Unapplied,
 }
 
@@ -80,7 +81,7 @@ impl Families {
         (false, evicted)
     }
 
-    /// Whether a pass has had a newer copy of the parent since this one was met.
+    /// Whether some pass has been given a newer version of the parent than this copy.
     pub(crate) fn is_outdated(&self, parent: &str, copy: &Revision) -> bool {
         let newest = |family: &mut Family| family.newest.as_ref().map(|it| copy.is_older_than(it));
         self.with(parent, newest).flatten().unwrap_or(false)
@@ -132,7 +133,7 @@ impl Families {
         self.state().by_parent.remove(parent).into_iter().flat_map(Family::into_children).collect()
     }
 
-    /// The parents that a `Controller` has had.
+    /// The parents that have been in a `Controller`'s store.
     #[cfg(feature = "controller")]
     pub(crate) fn watched(&self) -> Vec<String> {
         let state = self.state();
@@ -167,7 +168,8 @@ impl Families {
 }
 
 impl State {
-    /// An eighth more is let in between sweeps, so that each pass's share of them is small.
+    /// Forgets the parents that were used longest ago. That takes a walk over all of them, so it
+    /// waits until there are an eighth too many.
     fn evict(&mut self, most: usize) -> Vec<Target> {
         if self.by_parent.len() <= most + most / 8 {
             return Vec::new();
@@ -179,7 +181,7 @@ impl State {
     }
 }
 
-/// `BTreeMap::extract_if` needs Rust 1.91.
+/// Removes the chosen entries, and returns them. `BTreeMap::extract_if` needs Rust 1.91.
 fn take_out<V>(map: &mut BTreeMap<String, V>, is_chosen: impl Fn(&String, &V) -> bool) -> Vec<V> {
     let chosen = map.iter().filter(|(key, value)| is_chosen(key, value));
     let keys: Vec<String> = chosen.map(|(key, _)| key.clone()).collect();

@@ -9,10 +9,10 @@ use crate::model::{Target, target::Served};
 
 /// How long a kind that was not served is taken to be absent still.
 const ABSENCE: Duration = Duration::from_secs(15);
-/// How long a kind of parent that could not be annotated is left alone.
+/// How long no record is written on a kind of parent, after the server has refused one.
 const REFUSAL: Duration = Duration::from_secs(600);
 
-/// Each is known by its API version and its name.
+/// What is remembered of each kind, by its API version and its name.
 #[derive(Default)]
 pub(crate) struct Kinds(Mutex<HashMap<(String, String), Kind>>);
 
@@ -58,7 +58,8 @@ impl Kinds {
         self.all().get(&key(parent)).and_then(|it| time_left(it.refuses_records_until)).is_some()
     }
 
-    /// Returns whether this is the first refusal.
+    /// Notes that the server has refused a record on this kind of parent, and returns whether that
+    /// is new.
     pub(crate) fn note_refusal(&self, parent: &Target) -> bool {
         let mut all = self.all();
         let until = &mut all.entry(key(parent)).or_default().refuses_records_until;

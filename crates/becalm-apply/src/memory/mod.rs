@@ -17,7 +17,7 @@ use unconfirmed::Unconfirmed;
 
 #[derive(Default)]
 pub(crate) struct Memory {
-    /// How the last call that got anywhere left the object.
+    /// The state in which the last successful call left the object.
     pub(crate) seen: Option<Seen>,
     /// If this is set and the object is missing, someone else has deleted it.
     pub(crate) should_exist: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Memory {
     pub(crate) owner: u32,
     /// A cached version below this may be older than our last write.
     floor: u64,
-    /// Apart, since most objects are only ever looked at.
+    /// What is remembered of writes. It is boxed, since most objects are never written.
     history: Option<Box<History>>,
 }
 
@@ -36,8 +36,8 @@ pub(crate) struct History {
     pub(crate) unconfirmed: Option<Box<Unconfirmed>>,
     /// When to ask whether admission still overrules us.
     pub(crate) check: Option<Check>,
-    /// A hash of the uid and of the immutable part of the desired value that the object stands for,
-    /// if admission has made something else of that part.
+    /// A hash of the object's uid, and of the immutable fields of the desired value that it was
+    /// created from. It is kept only if admission has changed one of those fields.
     pub(crate) origin: Option<u64>,
     /// Where the last update left the object other than a create would, with a hash of each value.
     pub(crate) kept: Vec<(FieldPath, u64)>,
@@ -51,7 +51,8 @@ pub(crate) struct Seen {
     pub(crate) uid: u64,
     pub(crate) version: u64,
     pub(crate) desired: u64,
-    /// Our field set. Whoever changes or removes one of our fields takes it out of this.
+    /// A hash of our field set. Whoever changes or removes one of our fields takes it out of that
+    /// set.
     pub(crate) fields: u64,
     pub(crate) agreement: Agreement,
 }
@@ -67,7 +68,8 @@ pub(crate) enum Agreement {
     Unfinished,
 }
 
-/// Servers count versions up. One that does not is never trusted after a write.
+/// The resource version as a number. Servers count it up, and a cache of one that does not is never
+/// trusted after a write.
 fn number(metadata: &ObjectMeta) -> Option<u64> {
     metadata.resource_version.as_deref()?.parse().ok()
 }

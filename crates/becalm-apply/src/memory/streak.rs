@@ -19,7 +19,7 @@ const QUICK: Duration = Duration::from_secs(10);
 pub(crate) struct Streak {
     rewrites: u8,
     quick_rewrites: u8,
-    /// Only its changes matter, so the low bits do.
+    /// The low bits of the owner's generation, which are enough to notice a change.
     owner_generation: u32,
     last_rewrite: Option<Instant>,
     last_warning: Option<Instant>,

@@ -26,7 +26,8 @@ pub(crate) struct Table {
 
 #[derive(Default)]
 struct Slots {
-    /// Each with the time of its last use. Unlike a hash map, this frees its memory as it empties.
+    /// Each object's slot, with the time of its last use. Unlike a hash map, this frees its memory
+    /// as it empties.
     by_key: BTreeMap<u64, (Slot, u64)>,
     clock: u64,
 }
@@ -69,7 +70,8 @@ impl Table {
 }
 
 impl Slots {
-    /// A slot that is in use must stay, or the next call would not wait for the one that has it.
+    /// Removes a slot. One that is in use is only marked, or the next call would not wait for the
+    /// call that holds it.
     fn forget(&mut self, key: u64) {
         match self.by_key.get_mut(&key) {
             Some((slot, time)) if Arc::strong_count(slot) > 1 => *time = FORGOTTEN,
@@ -79,7 +81,8 @@ impl Slots {
 
     /// The slot, and whether it has been forgotten since its last use.
     fn slot(&mut self, key: u64, most: usize) -> (Slot, bool) {
-        // An eighth more is let in between sweeps, so that each call's share of them is small.
+        // Evicting takes a walk over the whole table, so it waits until there are an eighth too
+        // many. An LRU crate would also evict a slot whose lock is held.
         if self.by_key.len() > most + most / 8 {
             let mut times: Vec<u64> = self.by_key.values().map(|(_, time)| *time).collect();
             let oldest_kept = *times.select_nth_unstable(self.by_key.len() - most).1;

@@ -9,7 +9,7 @@ use crate::model::{Cause, Target};
 pub(crate) struct Unconfirmed {
     pub(crate) write: Sent,
     pub(crate) cause: Cause,
-    /// The digest of the desired value that it was sent for.
+    /// The digest of the desired value that the write was sent for.
     pub(crate) digest: u64,
 }
 

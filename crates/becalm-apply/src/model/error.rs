@@ -325,7 +325,7 @@ impl Error {
         self.is_namespace_missing() || causes.any(|cause| cause.reason == "NamespaceTerminating")
     }
 
-    /// Names what the call was to do, if that was not to apply.
+    /// Changes the verb in the error's text, for a call that was not an apply.
     pub(crate) fn during(mut self, doing: &'static str) -> Self {
         if let Self::Request { action, .. } = &mut self {
             *action = doing;
@@ -346,7 +346,7 @@ impl Error {
     }
 }
 
-/// kube prints a refusal with all of its `Status`.
+/// The text of a client's error. For a refusal, kube's own would print the whole `Status`.
 fn reason(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) if refusal::is_kind_not_served(status) => {
@@ -358,7 +358,7 @@ fn reason(error: &kube::Error) -> String {
 }
 
 impl super::Target {
-    /// Refuses what would put another object's URL in this one's place.
+    /// Refuses a missing name or namespace, and any that would turn the URL into another object's.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let is_label = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
         if self.name.is_empty() {

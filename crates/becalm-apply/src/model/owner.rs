@@ -29,7 +29,7 @@ pub(crate) struct Owner {
     pub(crate) is_deleting_dependants: bool,
 }
 
-/// What tells one copy of an owner from another.
+/// What identifies one version of an owner.
 #[derive(Clone, Debug)]
 pub(crate) struct Revision {
     pub(crate) uid: String,
@@ -60,8 +60,8 @@ impl Revision {
         }
     }
 
-    /// Whether the two are known to ask for the same. For a kind without a generation, any write may
-    /// have changed that.
+    /// Whether the two versions are known to have the same spec, labels and annotations. For a kind
+    /// without a generation, any write may have changed those.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         let has_same_spec = self.generation.is_some() || self.version == 0;
         (&self.uid, self.generation) == (&other.uid, other.generation)
@@ -115,7 +115,8 @@ impl Owner {
         Error::OwnerTerminating { object: dependant.to_string(), owner: self.target.to_string() }
     }
 
-    /// The server accepts a reference across scopes, and its garbage collector then misreads it.
+    /// The owner reference for this child. It fails across namespaces or scopes: the server accepts
+    /// such a reference, and the garbage collector then misreads it.
     pub(crate) fn reference_for(&self, target: &Target) -> Result<&OwnerReference, Error> {
         let reason = match (&self.reference, self.target.namespace(), target.namespace()) {
             (None, ..) => "it has no name or no uid; read it from the server",

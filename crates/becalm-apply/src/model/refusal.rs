@@ -5,7 +5,8 @@ use kube::core::{Status, response::StatusCause};
 
 pub(crate) const WITHHELD: &str = "the message is withheld, since it may quote the Secret";
 
-/// How validation says that a change is at fault, rather than a value.
+/// The phrases by which validation says that a field cannot change, rather than that its value is
+/// wrong.
 const UNCHANGEABLE: [&str; 11] = [
     "immutable",
     "may not be changed",
@@ -20,7 +21,7 @@ const UNCHANGEABLE: [&str; 11] = [
     "cannot be set once created",
 ];
 
-/// How a create is refused for something that another object holds.
+/// The phrases by which a create is refused for something that another object holds.
 const HELD: [&str; 4] = [
     "is already allocated",
     "failed to allocate",
@@ -28,11 +29,11 @@ const HELD: [&str; 4] = [
     "exceeded quota",
 ];
 
-/// How the server says that the object is not the one that a write was bound to.
+/// The phrases by which the server says that the object is not the one that a write was bound to.
 const OUTDATED: [&str; 4] =
     ["the object has been modified", "uid mismatch", "Precondition failed", "in the precondition"];
 
-/// How the server blames the body of a request, with the code 500.
+/// The phrases by which the server blames the body of a request, though with the code 500.
 const BAD_BODY: [&str; 2] = ["failed to create typed patch object", "failed to convert new object"];
 
 const RETIRED: &str = "request to convert CR to an invalid group/version: ";
@@ -89,8 +90,8 @@ pub(crate) fn is_outdated(status: &Status) -> bool {
             || causes(status).any(|cause| cause.field == "metadata.uid"))
 }
 
-/// The server names a missing object in the details of its 404. For a missing kind it has no name to
-/// give, and its words differ between versions.
+/// Whether a 404 is about the kind. The server names a missing object in the details. For a missing
+/// kind it has no name to give, and its words differ between versions.
 pub(crate) fn is_kind_not_served(status: &Status) -> bool {
     let names_nothing = status.details.as_ref().is_none_or(|details| details.name.is_empty());
     status.code == 404 && names_nothing && !is_by_admission(status) && !is_namespace_missing(status)
@@ -124,7 +125,8 @@ pub(crate) fn rules_out_a_write(status: &Status) -> bool {
     status.code < 500 || is_permanent(status) || retired_version(status).is_some()
 }
 
-/// Keeps of a refusal of a Secret the fields, and of the text only the server's fixed phrases.
+/// Removes whatever may quote a Secret from a refusal. The field paths and the server's fixed
+/// phrases stay.
 pub(crate) fn redact(status: &mut Status) {
     let phrase = |message: &str| {
         let phrases = [&UNCHANGEABLE[..], &HELD, &OUTDATED, &BAD_BODY].concat();

@@ -37,7 +37,8 @@ impl Target {
         (!kind.is_empty() && target.has_plain_url()).then_some(target)
     }
 
-    /// Whether no part of it could make its URL another's. A name is escaped when it is sent.
+    /// Whether no part of the target could turn its URL into another object's. The name needs no
+    /// check, since it is escaped.
     pub(crate) fn has_plain_url(&self) -> bool {
         let is_plain = |part: &str| {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -50,7 +51,7 @@ impl Target {
             .all(is_plain)
     }
 
-    /// The objects of its kind in its namespace.
+    /// The target without its name, which stands for all objects of its kind in its namespace.
     pub(crate) fn place(&self) -> Self {
         Self {
             resource: self.resource.clone(),
@@ -59,8 +60,8 @@ impl Target {
         }
     }
 
-    /// Whether this *place* includes the other. A place is a target that may have no name, and then
-    /// stands for all names, or no namespace, and then stands for all namespaces. Versions do not matter.
+    /// Whether this target includes the other. An empty name stands for all names, and no namespace
+    /// for all namespaces. The code calls such a target a *place*. API versions do not matter.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         self.is_of_kind(other)
             && (self.namespace.is_none() || self.namespace == other.namespace)
@@ -76,7 +77,7 @@ impl Target {
         self.key().join("/")
     }
 
-    /// What tells it from every other object, in whichever version.
+    /// The group, kind, namespace and name, which identify the object in every API version.
     pub(crate) fn key(&self) -> [&str; 4] {
         [self.group(), self.kind(), self.namespace().unwrap_or(""), self.name()]
     }

@@ -1,4 +1,4 @@
-//! The server's answers, on which a decision goes on.
+//! The answers that the server has given so far, from which a decision is made.
 
 use kube::core::Status;
 use serde_json::Value;
@@ -10,8 +10,8 @@ use crate::model::{Error, Target, refusal};
 pub(crate) struct Answers(pub(crate) Vec<(Request, Result<Value, Box<Status>>)>);
 
 impl Answers {
-    /// Takes an answer in, for a decision outside a call. A write that finds its object changed makes
-    /// all that was known void.
+    /// Stores an answer, for a decision outside a call. If a write finds its object changed, all
+    /// earlier answers are dropped, so that the decision starts again.
     pub(crate) fn take_in(
         &mut self,
         request: Request,

@@ -34,7 +34,7 @@ const MOST_DEPTH: usize = 122;
 #[derive(Clone)]
 pub(crate) enum Goal {
     Apply,
-    /// To say what an apply would do.
+    /// Only works out what an apply would do.
     Look,
     Delete(Removal),
 }
@@ -47,7 +47,7 @@ pub(crate) struct Options {
     pub(crate) blocks_owner_deletion: bool,
 
     pub(crate) ignored: Vec<String>,
-    /// These are among the ignored paths too.
+    /// The paths that are set only when absent. They are among the ignored paths too.
     pub(crate) filled: Vec<String>,
     /// What is hashed of each ConfigMap and Secret that rolls the pods.
     pub(crate) configuration: Vec<Value>,
@@ -75,13 +75,15 @@ pub(crate) struct Options {
 pub(crate) struct InSet {
     pub(crate) parent: Arc<Owner>,
     pub(crate) membership: Arc<Membership>,
-    /// Whether this process has met a newer copy of the parent.
+    /// Whether this process has seen a newer version of the parent.
     pub(crate) is_outdated: bool,
-    /// Whether a create may rest on an earlier check of the parent.
+    /// Whether a create may be sent without reading the parent again, since this pass has checked
+    /// it.
     pub(crate) creates_unchecked: bool,
     /// Whether the parent has had no child yet, and a running watch lacks this one.
     pub(crate) is_likely_absent: bool,
-    /// The child's place, if the parent's record may lack it, and then others to record along with it.
+    /// The kinds and namespaces to record on the parent before the write. The child's own comes
+    /// first. It is empty if the record has that already.
     pub(crate) to_record: Vec<Target>,
     /// Whether only the record could lead a later pass to the child.
     pub(crate) must_record: bool,
@@ -90,7 +92,8 @@ pub(crate) struct InSet {
 #[derive(Clone)]
 pub(crate) struct Once {
     pub(crate) digest: String,
-    /// A result holds the call, and may cross `catch_unwind`. It never runs this.
+    /// The caller's test of success. A result holds the call and may cross `catch_unwind`, but
+    /// never runs this test.
     pub(crate) has_finished: Arc<AssertUnwindSafe<Box<Test>>>,
     /// The Unix time.
     pub(crate) now: u64,
@@ -106,7 +109,8 @@ pub(crate) struct Settings {
     pub(crate) manager: Arc<str>,
     pub(crate) conflicts: Conflicts,
     pub(crate) comparer: Comparer,
-    /// It changes whenever more is learned from the server, and is `None` if nothing ever is.
+    /// A number that changes whenever more is learned from the server. It is `None` without
+    /// `learn_from_server`.
     pub(crate) schema_edition: Option<u64>,
     pub(crate) hasher: RandomState,
     pub(crate) stamps: bool,
@@ -122,14 +126,14 @@ pub(crate) struct Call {
     pub(crate) options: Options,
     pub(crate) settings: Settings,
     pub(super) parse: Parse,
-    /// With our marks and the owner reference. A delete has null.
+    /// Desired, with our labels, annotations and owner reference. It is null for a delete.
     pub(super) desired: Value,
-    /// Of desired, and of the options that bear on what is sent.
+    /// A hash of desired, and of the options that change what is sent.
     pub(super) digest: u64,
     /// The settings' comparer, with the ignored paths.
     pub(super) comparer: Comparer,
     pub(super) paths: Paths,
-    /// It is worked out only if the memory cannot answer.
+    /// The digests for the stamp. They are worked out only if the memory cannot answer.
     pub(super) stamp_subject: OnceLock<stamp::Subject>,
 }
 
@@ -221,7 +225,7 @@ impl Call {
             self.hash((wanted, &options.ignored, &options.old_managers, self.settings.stamps));
     }
 
-    /// Whether the call would refer a child to its parent though the child is to outlive that.
+    /// Whether the call would give an owner reference to a child that has `becalm.rs/keep`.
     pub(super) fn must_not_refer(&self, live: &ObjectMeta) -> bool {
         self.options.set.is_some() && self.options.owner.is_some() && membership::is_kept(live)
     }
@@ -334,7 +338,8 @@ impl Call {
         body.map_err(|error| self.target.compare_error(error))
     }
 
-    /// A version that was judged by other schemas counts as another.
+    /// A hash of the resource version and of the schemas in use, so that an object is judged again
+    /// after more is learned.
     pub(super) fn version_hash(&self, live: &ObjectMeta) -> u64 {
         self.hash((&live.resource_version, self.settings.schema_edition))
     }

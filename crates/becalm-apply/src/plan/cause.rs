@@ -1,4 +1,4 @@
-//! What a write changed, and whose doing it was that it had to.
+//! What a write changed, and who made it necessary.
 
 use becalm_eq::{Change, Diff, Kubernetes};
 use serde_json::Value;
@@ -39,7 +39,8 @@ pub(super) fn effect(
     }
 }
 
-/// The server has stored both, so any gate that their difference depends on is on.
+/// The difference between two stored versions. The server has stored both, so any feature gate that
+/// they depend on is on.
 fn difference(call: &Call, before: &Value, after: &Value) -> Result<Diff, becalm_eq::Error> {
     let diff = call.settings.comparer.equivalent(after, before)?;
     if diff.closed_gates().is_empty() {
@@ -88,7 +89,7 @@ pub(super) fn of_change(
     if is_outside { Cause::Outside { manager: rival.map(Into::into) } } else { Cause::Ours }
 }
 
-/// Why the object is missing. One that went with an earlier owner was not taken from this one.
+/// Why the object is missing. If it was collected with an earlier owner, that is no outside change.
 pub(super) fn of_absence(call: &Call, memory: &Memory) -> Cause {
     let has_same_owner = memory.owner == 0 || memory.owner == ownership::owner_hash(call);
     if memory.should_exist && has_same_owner {

@@ -43,7 +43,8 @@ pub(super) fn before_create(call: &Call, state: &State, memory: &Memory) -> Resu
     }
 }
 
-/// A call that has begun to write finishes, and an edit of the owner is never kept waiting.
+/// How long the write has to wait, if at all. A call that has begun to write goes on, and a change
+/// after an edit of the owner never waits.
 fn wait(call: &Call, state: &State, memory: &Memory) -> Option<Duration> {
     let streak = &memory.history()?.streak;
     let may_wait = state.journal.changes.is_empty() && !streak.is_new(owner_generation(call));

@@ -156,7 +156,8 @@ fn before_applying(
     }
 }
 
-/// A difference that stays. Unless it `is_final`, a later check asks whether it still has to.
+/// The result for a difference that applying does not remove. Unless it `is_final`, a later dry run
+/// asks whether admission still causes it.
 fn overruled(call: &Call, live: &dyn Object, diff: &Diff, is_final: bool) -> Need {
     let recheck = if is_final { Recheck::Never } else { Recheck::Soon };
     Need::Nothing(agreement(call, live, diff), recheck)
@@ -182,8 +183,8 @@ pub(super) fn agreement(call: &Call, live: &dyn Object, remaining: &Diff) -> Agr
     if !remaining.needs_apply() {
         return Agreement::Full;
     }
-    // Other people's fields are left out where the diff tells all. A webhook that stamps each
-    // write would otherwise answer each of theirs, and they ours.
+    // If the diff is complete, the hash leaves out other managers' fields. A webhook that changes a
+    // value on every write would otherwise make us answer each of their writes, and them ours.
     let tells_all = remaining.doubts().is_empty() && !call.target.is_secret();
     let content = (!tells_all).then(|| {
         let mut content = content(call, live.to_json());

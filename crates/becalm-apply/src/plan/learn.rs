@@ -71,7 +71,8 @@ pub(crate) fn before_sending(
     if let (Write::EditManagers { .. } | Write::Replace(_) | Write::Apply(_), Some(live)) =
         (write, &state.live)
     {
-        // An apply changes who owns what too, but only the first one hides whether we were there before.
+        // managedFields are saved before a write that rewrites them. Among applies only our first
+        // needs that, since it hides that we had not applied before.
         if !matches!(write, Write::Apply(_)) || !state.was_applied(live.metadata(), call.manager())
         {
             state
@@ -236,8 +237,8 @@ struct Learner<'l> {
 }
 
 impl Learner<'_> {
-    /// Moves on to another version, and returns the one before. A refusal holds for one version, and
-    /// the answer to a question for as long as the content stays.
+    /// Takes in a new version of the object, and returns the one before. Refusals are forgotten
+    /// with each version, and answers to dry runs when the content changes.
     fn advance(&mut self, raw: Option<Value>) -> Result<Option<Live>, Error> {
         let live = raw.map(|raw| parse(self.call, raw)).transpose()?;
         match &live {
@@ -325,7 +326,8 @@ impl Learner<'_> {
         if let Sent::Delete { metadata, .. } = &sent.write {
             memory.seen = None;
             memory.should_exist = false;
-            // Once another object has the name, an apply goes on with that one.
+            // If an object with another uid has the name by now, the old one has gone, and the
+            // apply goes on with the new one.
             let is_held = state.live.as_ref().is_some_and(|it| it.metadata().uid == metadata.uid);
             if is_current
                 && (is_held || state.live.is_none() || matches!(call.goal, Goal::Delete(_)))
@@ -518,7 +520,8 @@ impl Learner<'_> {
             Write::SaveSecret { .. } | Write::RemoveCarried { .. } => false,
             _ => refusal::is_gone(status) || refusal::is_outdated(status),
         });
-        // What an earlier copy of the request did is what makes a later one find the object changed.
+        // If the request was sent more than once, an earlier copy may have been stored. That would
+        // be why this copy finds the object changed.
         let may_have_landed =
             !status.is_some_and(refusal::rules_out_a_write) || (was_resent && has_moved_on);
         let is_noted = unconfirmed::is_noted(&write);

@@ -60,7 +60,8 @@ use crate::{memory::Memory, model::Error};
 
 pub(crate) fn next(call: &Call, state: &State, memory: &Memory) -> Next {
     let mut decision = decide(call, state, memory);
-    // What stands in the way of a create says nothing yet, since the object may exist.
+    // The object was only presumed missing. An obstacle to creating it means nothing until a read
+    // shows that it is.
     if state.is_presumed_absent && matches!(decision, Err(Stop::Fail(_))) {
         decision = send(Request::Read { longest_pause: None });
     }

@@ -76,7 +76,8 @@ impl<'c> Run<'c> {
         matches!((end, pause), (End::Failed(time), Some(pause)) if self.once.now.saturating_sub(time) >= pause.as_secs())
     }
 
-    /// Why the call's value is not to run. While its failed object is there, that is applied like any.
+    /// Why the call's value is not to run. A failed Job that still exists is not skipped, but
+    /// applied like any other object.
     fn skip_for(self, record: &Runs, object: Option<&dyn Object>) -> Option<Skip> {
         let is_there = object.and_then(|it| self.value_of(it)) == Some(&self.once.digest);
         match record.end_of(&self.once.digest) {
@@ -106,7 +107,8 @@ pub(super) fn skip_at_once(call: &Call, state: &State, memory: &Memory) -> Optio
     run.skip_for(&record, cached)
 }
 
-/// Whether this is the run for the call's own value, with nothing to do but to apply it like any object.
+/// Whether the object runs for this call's value and needs no bookkeeping, so that it is applied
+/// like any other.
 pub(super) fn is_under_way(call: &Call, memory: &Memory, object: &dyn Object) -> bool {
     let Some(run) = Run::of(call) else { return true };
     let has_failed_for_good = |record: Runs| {

@@ -32,9 +32,9 @@ pub(super) enum Relation<'m> {
     /// The call names no controller, or the one that the object has.
     Stays,
     Adopted,
-    /// This reference gives way to ours.
+    /// Our reference replaces this one, which names an earlier owner of the same kind and name.
     Succeeds(&'m OwnerReference),
-    /// As `Succeeds`, because the caller has said so.
+    /// Our reference replaces this one, because the caller has named it in `hand_over_from`.
     HandedOver(&'m OwnerReference),
 }
 
@@ -74,8 +74,8 @@ pub(super) fn relation<'m>(call: &Call, live: &'m ObjectMeta) -> Result<Relation
     }
 }
 
-/// A set's marks stand in for the reference that a child cannot have, is not to have, or has lost in a
-/// restore.
+/// The relation to an object without a controller. A set's labels stand in for the owner reference
+/// that a child cannot have, should not have, or has lost in a restore.
 fn uncontrolled_relation<'m>(
     call: &Call,
     set: &InSet,
@@ -90,7 +90,8 @@ fn uncontrolled_relation<'m>(
     if set.membership.was_applied_for_parent(live, call.manager()) || named.is_some_and(is_former) {
         return Ok(if options.owner.is_some() { Relation::Adopted } else { Relation::Stays });
     }
-    // Among those that could have a reference, only our own apply shows that the annotation is no copy.
+    // Other controllers copy annotations. For a child that could have an owner reference, the
+    // annotation is believed only if we have applied the object.
     let is_believed = options.owner.is_none() || field_set::applied(live, call.manager()).is_some();
     match named.filter(|name| **name != set.membership.parent && is_believed) {
         Some(name) => Err(Error::OwnedByAnother {
@@ -129,7 +130,7 @@ pub(super) fn check_may_adopt(call: &Call, state: &State, memory: &Memory) -> St
     let is_going = match state.answer(Question::Get(Box::new(owner.target.clone())))? {
         Ok(fresh) => !owner.is(fresh) || !fresh["metadata"]["deletionTimestamp"].is_null(),
         Err(status) if status.code == 404 => memory.owner == owner_hash(call),
-        // Without the right to look, the caller's word stands.
+        // Without the right to read the owner, the caller's copy is believed.
         Err(status) if status.is_forbidden() => false,
         Err(status) => return Err(owner.target.refusal_error(status).into()),
     };

@@ -24,7 +24,7 @@ use crate::{
 
 pub(crate) struct Preview {
     pub(crate) object: Option<Arc<dyn Object>>,
-    /// There is one if the object exists.
+    /// What the apply would change. It is `None` if the object does not exist.
     pub(crate) diff: Option<Diff>,
     pub(crate) recreates: bool,
     pub(crate) failure: Option<Error>,

@@ -17,7 +17,7 @@ pub(crate) fn find(call: &Call, live: &dyn Object, applied: &Applied) -> Vec<Rem
         reason,
         change: Some(change.clone()),
     };
-    // Both comparisons have succeeded on this input, or were not needed.
+    // The call has already compared this input without an error, so none is expected here.
     let by_apply = call.compare(live).unwrap_or_default();
     let unsent = if applied.is_backing_off { Reason::Fight } else { Reason::Overruled };
     let mut found: Vec<Remainder> =
@@ -40,7 +40,8 @@ pub(crate) fn find(call: &Call, live: &dyn Object, applied: &Applied) -> Vec<Rem
             .collect();
         found.extend(more);
     }
-    // The server showed these when the object was updated. One whose value has changed since is over.
+    // Dry runs found these fields when the object was updated. One whose value has changed since is
+    // no longer reported.
     let kept = applied.kept.iter().filter(|(path, value)| call.hash(path.get(&live)) == *value);
     for path in kept.map(|(path, _)| path.clone()).chain(siblings::kept_for_good(
         &call.target,

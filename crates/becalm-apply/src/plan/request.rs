@@ -14,7 +14,7 @@ use crate::{
 
 pub(crate) enum Next {
     Send(Request),
-    /// A call that only looks takes this for the answer, and sends nothing.
+    /// In a preview, this stands in for the answer to a write, and nothing is sent.
     Assume(Request, Box<Answer>),
     End(Result<Done, Error>),
 }
@@ -46,7 +46,8 @@ impl From<Error> for Stop {
 #[derive(PartialEq)]
 pub(crate) enum Request {
     Read {
-        /// If so, the object is contended, and the read waits for a random part of this time.
+        /// This is set if the object is contended. The read then waits for a random part of this
+        /// time.
         longest_pause: Option<Duration>,
     },
     Ask(Question),
@@ -60,14 +61,14 @@ pub(crate) enum Question {
         body: Value,
         round: u8,
     },
-    /// The operations of a JSON patch.
+    /// A replace by dry run, as the operations of a JSON patch.
     DryRunReplace(Value),
     DryRunCreate(Value),
     /// Reads another object.
     Get(Box<Target>),
     /// Reads another object as it was at this resource version, in a list of one.
     GetVersion(Box<Target>, u64),
-    /// These two take the URL of a collection.
+    /// Lists the collection at this URL.
     List(String),
     ListMetadata(String),
     /// Lists a place by a label selector.
@@ -97,7 +98,7 @@ pub(crate) enum Write {
         params: Box<DeleteParams>,
         fields: Vec<String>,
     },
-    /// The rest name their objects.
+    /// Changes the size of one of a StatefulSet's claims.
     GrowClaim {
         claim: Box<Target>,
         patch: Value,
@@ -111,7 +112,7 @@ pub(crate) enum Write {
     RemoveCarried {
         place: Box<Target>,
     },
-    /// A merge patch that only keeps our books, such as a record on the parent or an owner reference.
+    /// A merge patch for our own bookkeeping, such as a record on the parent or an owner reference.
     Patch {
         object: Box<Target>,
         patch: Value,
@@ -166,9 +167,9 @@ pub(crate) enum Done {
 }
 
 pub(crate) enum Ending {
-    /// It is the version that was judged last time.
+    /// The object is at the version that was judged last time.
     AsBefore,
-    /// It is being deleted.
+    /// The object is being deleted.
     Terminating,
     /// No write is due. After an update, `kept` says where it is not what a create would give.
     Judged { agreement: Agreement, recheck: Recheck, kept: Vec<(FieldPath, u64)> },
@@ -190,6 +191,6 @@ pub(crate) enum Recheck {
     Keep,
     /// The difference is new.
     Soon,
-    /// A check has just found no news.
+    /// A dry run has just shown that admission still overrules us.
     Later,
 }

@@ -12,7 +12,7 @@ use super::{Answers, Done, Ending, Request, Step, Write, journal::Journal, send}
 use crate::model::{Error, field_set, object::Object};
 
 pub(super) const MOST_ATTEMPTS: u32 = 16;
-/// The attempts that follow each other at once.
+/// How many attempts follow each other without a pause.
 pub(super) const QUICK_ATTEMPTS: u32 = 4;
 
 /// What the caller knows of the object.
@@ -33,7 +33,8 @@ pub(crate) struct State {
     pub(super) needs_read: bool,
     /// Whether the object is taken to be missing, though the server has not been asked.
     pub(super) is_presumed_absent: bool,
-    /// The failure of a write that may have landed all the same. It stands unless a read shows so.
+    /// The error of a write that may have been stored all the same. It is returned unless a read
+    /// shows that the write was stored.
     pub(super) doubtful_error: Option<Error>,
     /// How often the call has had to start again.
     pub(super) attempts: u32,
@@ -51,15 +52,15 @@ pub(super) enum Phase {
     Deleted {
         is_held: bool,
     },
-    /// It has been created or applied. Some objects need a second apply.
+    /// The object has been created or applied. Some objects need a second apply.
     AppliedOnce(LastApply),
-    /// What still differs is taken to stay.
+    /// The object has been applied twice. Whatever still differs is put down to admission.
     AppliedTwice(LastApply),
 }
 
 pub(super) struct LastApply {
     pub(super) changed_content: bool,
-    /// The paths that it had to leave as admission had made them.
+    /// The immutable paths at which the apply sent admission's value in place of desired's.
     pub(super) pinned: Vec<FieldPath>,
 }
 

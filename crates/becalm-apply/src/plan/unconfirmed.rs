@@ -19,7 +19,7 @@ use crate::{
 
 #[allow(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
 pub(super) enum Fate {
-    /// With what the observers are to hear, if it changed any content.
+    /// The write was stored. If it changed any content, this is what the observers are to hear.
     Landed(Option<Observation>),
     /// The write may yet land, or this answer does not tell.
     Open,

@@ -13,7 +13,7 @@ use super::Observer;
 use crate::model::{Cause, Error, Observation, Target};
 
 const OUTCOMES: [&str; 5] = ["created", "failed", "replacing", "unchanged", "updated"];
-/// As many as the applier remembers.
+/// The default limit on series is the number of objects that the applier remembers.
 const MOST_SERIES: usize = 100_000;
 
 type Labels = Vec<(&'static str, String)>;

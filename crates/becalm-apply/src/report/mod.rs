@@ -24,7 +24,8 @@ pub(crate) struct Listeners {
 }
 
 impl Listeners {
-    /// Tells the observers and the log. It does not wait, so it also serves a call that is being dropped.
+    /// Tells the observers and the log what a call did. It does not await, so it also serves a call
+    /// that is being dropped.
     pub(crate) fn announce(&self, call: &Call, report: &Report) {
         for observation in &report.observations {
             for observer in &self.observers {

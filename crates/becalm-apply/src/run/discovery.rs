@@ -30,7 +30,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(30);
 const BETWEEN_LOOKS_FOR_A_NEW_KIND: Duration = Duration::from_secs(5);
 /// The schemas of an aggregated API come from a server that may be down.
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// A server that is well answers within this time, and the call then goes by the news.
+/// A healthy server answers within this time, so a call waits this long for a fresh schema.
 const BRIEF_WAIT: Duration = Duration::from_millis(750);
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ type Edition = (Option<Kubernetes>, Option<String>);
 struct Learned {
     edition: Edition,
     comparer: Comparer,
-    /// How often this has been replaced.
+    /// How often the comparer has been replaced.
     count: u64,
 }
 

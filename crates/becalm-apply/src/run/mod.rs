@@ -44,7 +44,7 @@ pub(crate) struct Engine {
 pub(crate) struct Order {
     pub(crate) target: Target,
     pub(crate) goal: Goal,
-    /// A delete has none.
+    /// The desired object. A delete has none.
     pub(crate) desired: Option<Result<Value, Error>>,
     pub(crate) options: Options,
     pub(crate) start: Start,
@@ -103,7 +103,8 @@ impl Engine {
         result
     }
 
-    /// Gets a decision that is about no one call its answers. Errors of the connection name `about`.
+    /// Runs a decision that belongs to no single apply or delete, and sends the requests that it
+    /// asks for. A failure of the connection names `about`.
     pub(crate) async fn ask<T>(
         &self,
         about: &Target,
@@ -176,7 +177,7 @@ impl Running<'_> {
             let displaced = plan::before_sending(call, state, memory, &request);
             let answer = match assumed {
                 Some(answer) => *answer,
-                // Boxed, so that a call which sends nothing has a small future.
+                // The future is boxed, so that a call which sends nothing has a small one.
                 None => {
                     Box::pin(wire::send(&engine.client, &call.settings, &call.target, &request))
                         .await

@@ -30,11 +30,11 @@ use crate::{
 
 /// How often discovery is asked for a kind that is not served, and how long it may take.
 const BETWEEN_DISCOVERIES: Duration = Duration::from_secs(5);
-/// For one page of a list, or for a watch to open.
+/// How long to wait for one page of a list, or for a watch to open.
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// The server ends a watch after 290 seconds, so one that is silent for longer is dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(310);
-/// A watch that has lasted so long makes up for the failures before it.
+/// A watch that has lasted this long resets the count of failures.
 const LONG_ENOUGH: Duration = Duration::from_secs(30);
 const PAGE: u32 = 500;
 
@@ -69,8 +69,8 @@ impl End {
         if let kube::Error::Api(status) = error { Self::Refused(status.code) } else { Self::Broken }
     }
 
-    /// A version that has expired cannot be resumed from. Without the right to watch, only lists can
-    /// show what changes.
+    /// Whether the next attempt must start with a list. A watch cannot resume from an expired
+    /// version. Without the right to watch, only lists show changes.
     fn needs_a_list(self) -> bool {
         matches!(self, Self::Absent(_) | Self::Refused(403..=405 | 410 | 504))
     }
@@ -180,7 +180,8 @@ impl Task {
         Ok(())
     }
 
-    /// RBAC answers before the server looks for the kind, so a list would not always tell.
+    /// Asks discovery whether the kind is served. A list would not always tell, since RBAC refuses
+    /// before the server looks for the kind.
     async fn check_served(&self) -> Result<(), End> {
         let watch = self.feed.watch();
         let asking =
@@ -197,7 +198,7 @@ impl Task {
         Ok(())
     }
 
-    /// Returns the version of the list.
+    /// Lists all objects into the cache, and returns the list's resource version.
     async fn list(&self, url: &core::Request) -> Result<String, End> {
         self.tell(Event::ListBegins);
         let mut params = ListParams::default().limit(PAGE);

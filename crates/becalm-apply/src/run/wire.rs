@@ -21,7 +21,7 @@ use crate::{
 
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-/// kube's own figures for sending a request again.
+/// The limits on sending a request again are the same as kube's.
 const MOST_RESENDS: u32 = 15;
 const FIRST_RESEND: Duration = Duration::from_millis(5);
 

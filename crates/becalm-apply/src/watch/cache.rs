@@ -27,7 +27,8 @@ type Key = (Option<String>, String);
 
 pub(crate) struct Cache {
     pub(crate) watch: Watch,
-    /// This is known of a kind that is watched from its first use, and not of one that was named.
+    /// Whether the kind is namespaced. That is known for a kind that is watched from its first use,
+    /// and not for one that was named.
     pub(crate) is_namespaced: Option<bool>,
     objects: Mutex<Objects>,
     /// What the list that is under way has given so far.
@@ -71,7 +72,7 @@ impl Entry {
 }
 
 impl Objects {
-    /// Returns the version that it replaces.
+    /// Stores an object, and returns the version that it replaces.
     fn insert(&mut self, key: Key, entry: Arc<Entry>) -> Option<Arc<Entry>> {
         let old = self.remove(&key);
         if let Some(mark) = entry.mark() {
@@ -96,7 +97,7 @@ impl Objects {
         Some(old)
     }
 
-    /// Its objects that the other lacks, or has in another version.
+    /// The objects that `other` lacks, or has in another version.
     fn not_in<'o>(&'o self, other: &'o Self) -> impl Iterator<Item = &'o Arc<Entry>> {
         self.by_name.iter().filter_map(|(key, entry)| {
             (other.by_name.get(key).map(|it| &it.version) != Some(&entry.version)).then_some(entry)
@@ -177,7 +178,7 @@ impl Feed for Cache {
             Event::ListEnds => {
                 let new = std::mem::take(&mut *self.listing.lock());
                 let mut objects = self.objects.lock();
-                // The passes so far have waited for the first list.
+                // Every pass has waited for the first list, so that list need wake no parent.
                 if self.watch.health() != Health::Starting {
                     changed.extend(objects.not_in(&new).chain(new.not_in(&objects)).cloned());
                 }

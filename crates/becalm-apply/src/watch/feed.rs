@@ -14,7 +14,8 @@ use crate::model::Target;
 
 /// How long a pass waits for the first list, before it asks the server itself.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// If more parents have gone without the watch, all are woken when it runs again.
+/// The most parents that are remembered as having run while the watch was down. Past that, all are
+/// woken when it runs again.
 const MOST_BYPASSES: usize = 1024;
 
 pub(crate) enum Event<'t> {
@@ -32,20 +33,20 @@ pub(crate) trait Feed: Send + Sync + 'static {
     /// The label selector of the watch. Without one, it gets only the objects' metadata.
     fn selector(&self) -> Option<&'static str>;
 
-    /// Returns the parents that have to look again.
+    /// Takes in an event, and returns the parents to wake.
     fn absorb(&self, event: Event<'_>) -> Vec<String>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Health {
     Starting,
-    /// It has listed, and its watch is open.
+    /// The first list has ended, and the watch is open.
     Running,
     /// The server has the kind in no version.
     NotServed,
     /// The server has the kind only in other versions.
     OtherVersion,
-    /// It has failed or ended, so what it holds may be out of date for good.
+    /// The watch has failed or ended, so the cache may be out of date for good.
     Down,
 }
 
@@ -57,10 +58,12 @@ pub(crate) enum Wake {
 
 pub(crate) struct Watch {
     pub(crate) place: Target,
-    /// Whether it waits for a kind that is not served. Otherwise it ends, until the kind is next used.
+    /// Whether the watch waits for a kind that is not served. Otherwise it ends, until the kind is
+    /// next used.
     pub(crate) awaits_kind: AtomicBool,
     health: watch::Sender<Health>,
-    /// The parents that have asked the server while it was down. It may never hear of what they saw.
+    /// The parents that have read from the server while the watch was down. The watch may never get
+    /// an event for what they saw, so they are woken when it resumes.
     bypasses: Mutex<BTreeSet<String>>,
     was_absent: AtomicBool,
 }
@@ -80,7 +83,7 @@ impl Watch {
         *self.health.borrow()
     }
 
-    /// Its health for a pass of this parent, once it has had the time to start.
+    /// The health of the watch, for a pass of this parent. It waits while the watch is starting.
     pub(crate) async fn health_for(&self, parent: &str) -> Health {
         if self.health() == Health::Starting {
             let mut changes = self.health.subscribe();
@@ -106,7 +109,7 @@ impl Watch {
         });
     }
 
-    /// Returns the parents that have to look again for that.
+    /// Changes the health, and returns the parents to wake for that.
     pub(crate) fn set_health(&self, health: Health) -> Wake {
         let mut bypasses = self.bypasses.lock();
         self.health.send_replace(health);

@@ -30,7 +30,8 @@ pub(crate) struct Metadata {
     pub(crate) annotations: Option<Marks>,
 }
 
-/// serde takes no constants, so a test holds these keys to those of the format.
+/// The labels and annotations of a set. serde's attributes take no constants, so a test checks
+/// these keys against the format's.
 #[derive(Deserialize)]
 pub(crate) struct Marks {
     #[serde(rename = "becalm.rs/set")]

@@ -12,13 +12,13 @@ use super::{
 };
 use crate::model::Target;
 
-/// A running `Controller`, as its watches need it.
+/// What the watches need of a running `Controller`.
 pub(crate) trait Parents: Send + Sync + 'static {
     fn has(&self, parent: &str) -> bool;
 
     fn wake(&self, parents: Wake);
 
-    /// Starts the task that keeps this up to date.
+    /// Starts the task that keeps this feed up to date.
     fn start(self: Arc<Self>, feed: Arc<dyn Feed>) -> AbortHandle;
 }
 
@@ -79,7 +79,8 @@ pub(crate) struct Registry(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// These two outlast their controllers, so that a set then asks the server.
+    /// The kinds that controllers have named. They are kept after a controller ends, so that a set
+    /// then asks the server for them.
     named: Vec<(String, Target)>,
     takes_any_kind: BTreeSet<String>,
     running: Vec<Watches>,
@@ -90,7 +91,8 @@ pub(crate) fn kind_name(target: &Target) -> String {
 }
 
 impl State {
-    /// Those of a controller that has this parent come first, since only they can wake it.
+    /// The watches for this kind of parent. Those of a controller that has the parent in its store
+    /// come first, since only they can wake it.
     fn for_parent(&mut self, kind: &str, parent: &str) -> Vec<&mut Watches> {
         let mut all: Vec<_> = self.running.iter_mut().filter(|it| it.parent_kind == kind).collect();
         all.sort_by_cached_key(|watches| !watches.parents.has(parent));
@@ -175,7 +177,8 @@ impl Registry {
         })
     }
 
-    /// What keeps the reads of this target, if a controller runs that has the parent.
+    /// The cache of reads for this target's kind, if a running controller has the parent in its
+    /// store.
     pub(crate) fn reads(&self, kind: &str, parent: &str, target: &Target) -> Option<Arc<Reads>> {
         let mut state = self.0.lock();
         let mut all = state.for_parent(kind, parent);

@@ -1,4 +1,4 @@
-//! The field set that an apply claims.
+//! Works out the entry of managedFields that an apply would get.
 
 use bumpalo::{Bump, collections::Vec as ArenaVec};
 
@@ -8,7 +8,7 @@ use crate::{
     value::Node,
 };
 
-/// What an apply of this value owns.
+/// The fields that a manager owns after it has applied this value.
 pub(crate) fn claim<'a>(arena: &'a Bump, value: Node<'a>, ty: &'a Type) -> Set<'a> {
     let ty = ty.of(value);
     match ty {

@@ -18,11 +18,11 @@ pub(crate) struct Ignored {
     segments: Vec<Segment>,
 }
 
-/// How much of live is put in.
+/// Which of live's values at an ignored path are copied into desired.
 #[derive(Clone, Copy)]
 pub(crate) enum Keep<'a> {
     All,
-    /// What is in this set, so that an apply neither changes nor gains anything.
+    /// Only those in this field set, so that an apply neither changes a value nor gains a field.
     Only(Set<'a>),
 }
 
@@ -136,8 +136,8 @@ fn has_field(ty: &Type, name: &str) -> bool {
 #[derive(Clone, Copy)]
 pub(crate) struct Graft<'a> {
     pub(crate) arena: &'a Bump,
-    /// What stands for a kept member that live lacks, such as a dropped `false`. Null keeps it in
-    /// the field set, but must not be merged or sent.
+    /// The value to use for an owned member that live lacks, such as a `false` that Go has dropped.
+    /// Null keeps the member in the field set, but must not be merged or sent.
     pub(crate) placeholder: Option<Node<'a>>,
 }
 
@@ -156,7 +156,7 @@ impl<'a> Graft<'a> {
         let sample = desired.or(live).unwrap_or(Node::Null);
         let ty = ty.of(sample);
         if ty.is_atomic() && matches!(keep, Keep::Only(_)) {
-            // It is sent whole or not at all.
+            // An atomic value is sent whole or not at all.
             desired?;
             keep = Keep::All;
         }
@@ -179,7 +179,8 @@ impl<'a> Graft<'a> {
         };
         match (before.is_zero(), after.is_zero()) {
             (true, true) => desired,
-            // An emptied parent would be claimed in its own right.
+            // An apply of `{}` owns the object itself, so a parent that has become empty is left
+            // out.
             (false, true) if matches!(keep, Keep::Only(_)) || live.is_none() => None,
             _ => Some(after),
         }
@@ -240,7 +241,7 @@ impl<'a> Graft<'a> {
                     grafted.map(|item| self.with_keys(item, partner, ty))
                 }
                 Some((_, None)) if rest.is_empty() => None,
-                // The other writer has had no say yet in an item that is new.
+                // A list item that live lacks has no live value to keep, so it is sent as desired.
                 _ => Some(item),
             });
         }

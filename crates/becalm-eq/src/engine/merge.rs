@@ -16,13 +16,14 @@ pub(crate) struct Merger<'s, 'a> {
 }
 
 impl<'a> Merger<'_, 'a> {
-    /// Returns `live` itself wherever nothing changes.
+    /// The merged value. It shares live's nodes wherever nothing changes.
     pub(crate) fn merge(&mut self, live: Node<'a>, desired: Node<'a>, ty: &'a Type) -> Node<'a> {
         let shape = ty.of(desired);
         let is_whole =
             !matches!(desired, Node::Map(..) | Node::List(..) | Node::Null) || shape.is_atomic();
         match shape {
-            // So null, `{}` and `[]` leave a container alone that is not atomic.
+            // A container that is not atomic is merged, so applying null, `{}` or `[]` leaves it
+            // alone.
             Type::Object(object) if !is_whole && !live.entries().is_empty() => {
                 self.object(live, desired, object)
             }
@@ -34,8 +35,9 @@ impl<'a> Merger<'_, 'a> {
         }
     }
 
-    /// Seeing that here spares the later steps everything above the value. A zero is left to them,
-    /// since its field may drop it.
+    /// Whether the server would store desired as exactly what live has. If so, the merge keeps
+    /// live's node, and the later steps skip every container above it. A zero value is not tested
+    /// here, since only its field knows whether Go drops it.
     fn normalises_to(&mut self, desired: Node<'a>, ty: &'a Type, live: Node<'a>) -> bool {
         !desired.is_zero()
             && !live.is_zero()

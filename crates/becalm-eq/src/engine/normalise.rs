@@ -24,7 +24,8 @@ pub(crate) struct Normaliser<'a> {
     prune_undeclared: bool,
     adds_defaults: bool,
     kubernetes: &'a Kubernetes,
-    /// Each feature that was met behind a gate that is not on, and whether it stays.
+    /// The gated fields that desired uses while their gate is not on, each with whether the server
+    /// keeps it anyway.
     gated: Vec<(Go, &'static Feature, bool)>,
 }
 
@@ -56,7 +57,7 @@ impl<'a> Normaliser<'a> {
         self
     }
 
-    /// The features that were dropped for their gates.
+    /// The fields that were dropped because their feature gate is off.
     pub(crate) fn dropped(&self) -> impl Iterator<Item = &'static Feature> {
         self.gated.iter().filter(|(.., stays)| !stays).map(|(_, feature, _)| *feature)
     }

@@ -28,7 +28,7 @@ pub(crate) struct Pair<'a> {
     pub(crate) known_from: KnownFrom,
     pub(crate) versions: &'a [Version],
     pub(crate) catalog: &'a Catalog,
-    /// If so, neither side has a status here.
+    /// Whether the kind has a status subresource. The status is then left out of both sides.
     pub(crate) status_is_separate: bool,
     pub(crate) api_version: &'a str,
     pub(crate) kind: &'a str,

@@ -65,7 +65,8 @@ impl<'a> Pair<'a> {
         let last = self.managers.owned_by(manager);
         let desired = self.graft(ignored, Keep::Only(last), None)?;
         let claimed = self.graft(ignored, Keep::Only(last), Some(Node::Null))?;
-        // The name keeps `metadata` from being pruned whole.
+        // The server prunes `metadata` whole if the field set has nothing in it. A real apply
+        // always has a name, so one is added.
         let claimed =
             if claimed.at("metadata.name").is_null() { self.with_name(claimed) } else { claimed };
         let claimed = super::claim::claim(arena, claimed, ty);
@@ -203,7 +204,7 @@ impl<'a> Pair<'a> {
         })
     }
 
-    /// Returns the paths that the schema lacks.
+    /// Checks an object's types, and returns the paths that the schema lacks.
     fn validate(
         &self,
         object: Node<'a>,
@@ -232,7 +233,7 @@ impl<'a> Pair<'a> {
         draft.node
     }
 
-    /// The part of a claim that the server records in managedFields.
+    /// The part of an apply's field set that the server records in managedFields.
     fn recorded(&self, claimed: Set<'a>) -> Set<'a> {
         let unowned = self.rule.unowned;
         claimed.filter_map(self.arena, false, |step, set| match step {
@@ -282,7 +283,7 @@ impl<'a> Pair<'a> {
             draft.set("metadata", metadata);
         }
         if self.status_is_separate {
-            // A CRD may have given it a default.
+            // A CRD may have given the status a default.
             draft.remove("status");
         }
         (self.rule.update)(&mut draft, stored);

@@ -36,7 +36,7 @@ pub(crate) fn prune<'a>(
     remove(arena, merged, last_ty, gone.intersection(arena, last))
 }
 
-/// Makes each named field that leads to a member a member too.
+/// Adds the struct fields above each path to the set, as the server does before it prunes.
 fn with_named_parents<'a>(arena: &'a Bump, set: Set<'a>, ty: &Type) -> Set<'a> {
     // A CRD can turn a type atomic after its parts were owned.
     if ty.is_atomic() {

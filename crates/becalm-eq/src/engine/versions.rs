@@ -20,14 +20,16 @@ impl<'a> Pair<'a> {
         self.known_from == KnownFrom::Crd { may_convert_by_webhook: false }
     }
 
-    /// The server reads each entry by the schema of its own version.
+    /// The schema of an API version. The server reads each entry of managedFields by that of its
+    /// own version.
     pub(super) fn type_in(&self, api_version: &str) -> &'a Type {
         let name = api_version.rsplit('/').next();
         let version = self.versions.iter().find(|version| Some(&*version.name) == name);
         version.map_or(self.ty, |version| &version.ty)
     }
 
-    /// What everyone owns once `manager` has claimed this, by version, starting with that of `first`.
+    /// The fields that all managers own once `manager` has applied `claimed`. They are grouped by
+    /// the schema of their API version, and the group of `first` comes first.
     pub(super) fn owned_by_version(
         &self,
         manager: &str,
@@ -50,7 +52,8 @@ impl<'a> Pair<'a> {
             .collect()
     }
 
-    /// Another version under which fields that matter here are owned, if its paths may differ.
+    /// An API version other than ours under which fields are owned, if the answer depends on those
+    /// fields. Only the server can convert their paths.
     pub(super) fn unconvertible_version(
         &self,
         manager: &str,

@@ -52,7 +52,7 @@ type Child<'a> = (Step<'a>, Set<'a>);
 pub(crate) struct Set<'a> {
     /// Whether the path that leads here is itself in the set.
     pub(crate) member: bool,
-    /// Sorted, each step once, none empty.
+    /// The children are sorted, each step occurs once, and no child is empty.
     pub(crate) children: &'a [Child<'a>],
 }
 

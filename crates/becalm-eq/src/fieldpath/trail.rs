@@ -1,4 +1,4 @@
-//! Where a walk is. It costs nothing until an error needs its text.
+//! The path that a walk has reached. It allocates nothing until an error or a doubt needs it.
 
 use std::fmt;
 

@@ -24,10 +24,10 @@ const OF_CRDS: &str = "Kubernetes CRD Swagger";
 
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
-    /// `None` if the caller has not said.
+    /// The server's version, if the caller has named it.
     pub(crate) version: Option<Kubernetes>,
     pub(crate) crds: Vec<Arc<Crd>>,
-    /// The kinds of each API version.
+    /// The kinds that were learned from OpenAPI, by API version.
     published: BTreeMap<String, Arc<BTreeMap<String, Published>>>,
 }
 
@@ -41,7 +41,8 @@ struct Published {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum KnownFrom {
     Tables,
-    /// Shapes are exact, and defaults are known only as far as the tables have them.
+    /// The document tells exactly how values merge. Defaults are known only as far as the tables
+    /// have them.
     OpenApi,
     Crd {
         may_convert_by_webhook: bool,

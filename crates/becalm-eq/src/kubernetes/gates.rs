@@ -8,7 +8,7 @@ use crate::{
     value::{Draft, Node},
 };
 
-/// Off in every version that is known.
+/// Stands for a gate that is off by default in every known version.
 const LATER: u32 = u32::MAX;
 
 const ATTRIBUTES: Gate = Gate("VolumeAttributesClass", 34);
@@ -31,9 +31,9 @@ pub(crate) struct Feature {
     pub(crate) gate: Gate,
     /// The field's path in its struct, unless the feature is irregular.
     pub(crate) name: &'static str,
-    /// It lies in a value that is owned whole, so adding it changes no field set.
+    /// Whether the field lies in an atomic value, so that adding it changes no field set.
     pub(crate) is_unowned: bool,
-    /// The first minor version that drops it. Earlier ones forget to.
+    /// The first minor version that drops the field. Earlier ones store it whatever the gate.
     dropped_since: u32,
     irregular: Option<(Usage, Removal)>,
 }
@@ -72,7 +72,7 @@ impl Feature {
     }
 }
 
-/// A row whose type is a whole object is not dropped from the templates of that kind.
+/// The gated fields of a Go type. A row for a whole kind does not apply to templates of that kind.
 #[inline]
 #[rustfmt::skip]
 pub(crate) fn features(go: Go) -> &'static [Feature] {
@@ -149,7 +149,8 @@ pub(crate) fn features(go: Go) -> &'static [Feature] {
     }
 }
 
-/// The features of an object that is no template, where the two have one type.
+/// The gated fields that are dropped from an object and not from its template, where the two share
+/// a Go type.
 pub(crate) fn features_at_the_root(go: Go) -> &'static [Feature] {
     match go {
         Go::CorePersistentVolumeClaim => {

@@ -72,7 +72,7 @@ pub(super) fn find(minor: u32, api_version: &str, kind: &str) -> Option<&'static
     OLDER.iter().find(is_it).map(|older| &*older.ty)
 }
 
-/// Makes a struct what it was, and says whether that differs.
+/// Undoes a later version's change to this struct, and says whether there was one.
 fn revert(go: Go, fields: &mut Vec<Field>, atomic: &mut bool) -> bool {
     match go {
         Go::NetworkingServiceBackendPort => *atomic = false,
@@ -93,8 +93,8 @@ fn revert(go: Go, fields: &mut Vec<Field>, atomic: &mut bool) -> bool {
     true
 }
 
-/// A copy with every struct reverted, or the type itself if none differs. `open` holds the structs
-/// around it, since a type can contain itself.
+/// The type as older servers had it. It is a copy only if some struct in it differs. `open` holds
+/// the structs around this one, since a type can contain itself.
 fn as_it_was(ty: &'static Type, open: &mut Vec<Go>) -> Part<Type> {
     let differs = |field: &Field| matches!(field.ty, Part::Owned(_));
     let changed = match ty {

@@ -109,7 +109,7 @@ fn set<'a>(arena: &'a Bump, fields: Node<'a>, at: &Trail<'_, 'a>) -> Result<Set<
     let mut member = false;
     let mut children = ArenaVec::with_capacity_in(entries.len(), arena);
     for &(key, inside) in entries {
-        // Taken apart and rebuilt, which measures a little faster than moving it whole.
+        // The set is taken apart and rebuilt, which measures a little faster than moving it whole.
         let Set { member: is_member, children: below } = match inside {
             Node::Map([], _) => Set::LEAF,
             _ => set(arena, inside, &at.field(key))?,

@@ -15,7 +15,7 @@ pub(crate) struct Owners<'a>(&'a [(Step<'a>, &'a str, Set<'a>)]);
 pub(crate) struct OwnersBelow<'a>(Owners<'a>);
 
 impl<'a> Owners<'a> {
-    /// Those of the whole object, by name, with `us` last.
+    /// The owners of the whole object, sorted by name, with `us` last.
     pub(crate) fn of_root(arena: &'a Bump, managers: &Managers<'a>, us: &str) -> Self {
         let owners = managers.iter().map(|manager| (Step::Index(0), manager.name, manager.set));
         let mut owners = ArenaVec::from_iter_in(owners, arena);
@@ -29,7 +29,7 @@ impl<'a> Owners<'a> {
         for &(_, name, set) in self.0 {
             below.extend(set.children.iter().map(|&(step, inside)| (step, name, inside)));
         }
-        // Stable, so the owners of one step keep their order.
+        // The sort is stable, so the owners of one step keep their order.
         below.sort_by(|a, b| a.0.cmp(&b.0));
         OwnersBelow(Self(below.into_bump_slice()))
     }

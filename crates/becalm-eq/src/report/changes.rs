@@ -156,7 +156,8 @@ impl<'a> Walk<'a> {
         wanted.is_none() || (stored.is_none() && self.knows_owners && is_unowned())
     }
 
-    /// Gives up, having recorded nothing, if a key repeats.
+    /// Records the changes of a keyed list, item by item. If a key repeats, it records nothing and
+    /// returns `None`.
     fn keyed_lists(
         &mut self,
         stored: &'a [Node<'a>],

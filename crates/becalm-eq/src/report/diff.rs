@@ -18,8 +18,8 @@ const SHOWN_CHARACTERS: usize = 120;
 pub enum Verdict {
     /// Nothing would change.
     Same,
-    /// The content would stay, but the manager would own other fields. Apply, without a word:
-    /// skipping this breaks a later removal.
+    /// The content would stay, but the manager would own other fields. Apply it, though there is no
+    /// change to report. Otherwise a later apply could not remove those fields.
     OwnershipOnly,
     /// Content would change; see [`Diff::changes`].
     Drift,
@@ -31,11 +31,11 @@ pub enum Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ChangeKind {
-    /// Live lacks it.
+    /// Live lacks the field.
     Added,
-    /// It would go.
+    /// The field would be removed.
     Removed,
-    /// It would have another value.
+    /// The field would have another value.
     Changed,
     /// The items of this list would be in another order. The values are the lists of their keys.
     Reordered,
@@ -59,7 +59,7 @@ pub struct Change {
     pub(crate) texts: Texts,
     pub(crate) live: Option<Value>,
     pub(crate) wanted: Option<Value>,
-    /// What the patch holds, where that is not `wanted`.
+    /// The value for the JSON patch, if that differs from `wanted`, as a Secret's does.
     pub(crate) patch_value: Option<Value>,
     pub(crate) owners: Arc<[String]>,
 }
@@ -71,7 +71,7 @@ pub(crate) struct Texts {
     pointer: OnceLock<String>,
 }
 
-/// They follow from the path, so whether they have been made does not count.
+/// Both texts follow from the path, so they play no part in a comparison of changes.
 impl PartialEq for Texts {
     fn eq(&self, _: &Self) -> bool {
         true
@@ -79,7 +79,7 @@ impl PartialEq for Texts {
 }
 
 impl Change {
-    /// How it would change.
+    /// How the field would change.
     pub fn kind(&self) -> ChangeKind {
         self.kind
     }

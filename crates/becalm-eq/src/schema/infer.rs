@@ -108,7 +108,8 @@ pub(crate) fn blind_spots<'a>(
 ) {
     match (ty, desired, live) {
         (Type::Loose(_), Node::List(wanted, _), Node::List(stored, _)) => {
-            // Nobody owns it, so it may be atomic or not. Both add an item that it lacks.
+            // Nobody owns this list, so managedFields do not show whether it is atomic. Either way,
+            // an apply adds an item that the list lacks.
             if wanted.is_empty() || (wanted != stored && wanted.len() <= stored.len()) {
                 found.add(at);
             }

@@ -99,7 +99,8 @@ pub(crate) struct Field {
     pub(crate) ty: Part<Type>,
     pub(crate) unset: Unset,
     pub(crate) fill: Fill,
-    /// A map entry is owned in its own right; a named field only through what it holds.
+    /// Whether this is a struct's field. An apply owns a map's entry itself, and a struct's field
+    /// only through what is in it.
     pub(crate) named: bool,
 }
 
@@ -122,7 +123,7 @@ pub(crate) enum Fill {
 }
 
 impl Type {
-    /// The type that applies to this value; never `Loose`.
+    /// The type that applies to this value. It is never `Loose`.
     #[inline]
     pub(crate) fn of(&self, value: Node<'_>) -> &Self {
         match self {
@@ -287,7 +288,8 @@ impl Fill {
         match self {
             Self::Nothing | Self::Zero => None,
             Self::Static(node) => Some(*node),
-            // It was captured within the limits once, as part of its CRD.
+            // The default has been captured within the limits before, as part of its CRD, so this
+            // cannot fail.
             Self::Json(value) => Capture::new(arena, Origin::Fresh).run(value).ok(),
         }
     }

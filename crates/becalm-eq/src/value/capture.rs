@@ -134,7 +134,7 @@ pub(crate) struct Open<'c, 'a> {
     capture: &'c mut Capture<'a>,
     start: usize,
     outer_depth: usize,
-    /// Its own name in the container around it.
+    /// The name of this container in the one around it.
     name: &'a str,
     /// An enum's variant, whose name wraps the container.
     variant: Option<&'static str>,

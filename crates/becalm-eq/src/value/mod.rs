@@ -156,7 +156,8 @@ impl<'a> Node<'a> {
         Self::map(both.into_bump_slice())
     }
 
-    /// Whether these are the same node or equal scalars. Quick, but equal copies may differ.
+    /// Whether these are the same node, or equal scalars. It is quick, but false for equal copies
+    /// of a container.
     #[inline]
     pub(crate) fn is(self, other: Self) -> bool {
         match (self, other) {

@@ -25,17 +25,18 @@ pub(super) struct Pass {
     pub(super) parent: Arc<Owner>,
     pub(super) parent_kind: String,
     pub(super) membership: Arc<Membership>,
-    /// The places that controllers have named, and after them those that the caller has.
+    /// The kinds and namespaces that controllers have named, followed by those that the caller has
+    /// named.
     pub(super) named: Vec<Target>,
     named_by_controllers: usize,
     pub(super) takes_any_kind: bool,
-    /// Whether a running controller has the parent.
+    /// Whether the parent is in the store of a running controller.
     pub(super) is_watched: bool,
     pub(super) has_references: bool,
     pub(super) requires_references: bool,
     pub(super) data_outlives_parent: bool,
     pub(super) only_looks: bool,
-    /// Whether a pass had had a newer copy of the parent when this one began.
+    /// Whether another pass had already seen a newer version of the parent when this one began.
     pub(super) is_outdated: bool,
     shared: Arc<Shared>,
 }
@@ -54,12 +55,12 @@ pub(super) struct Progress {
     pub(super) children: Vec<Child>,
     /// The ids of the children that are being applied, or have been.
     taken: HashSet<String>,
-    /// What the pass wants, and has not applied or had not at first.
+    /// The children that the pass keeps or waits for. One that it applies later stays in this list.
     pub(super) wanted: Vec<(Target, Pending)>,
     /// The failures that belong to no apply.
     pub(super) errors: Vec<Error>,
     pub(super) call_again_in: Option<Duration>,
-    /// Whether a write has shown the parent to be current, and what was recorded along with those writes.
+    /// Whether a write of this pass has checked that the parent is current.
     has_written: bool,
     recorded: Vec<Target>,
     /// The parent as the server gave it, after the pass last recorded something on it.
@@ -110,20 +111,22 @@ impl Pass {
         self.named.iter().any(|place| place.covers(target))
     }
 
-    /// Where to look for a child later.
+    /// The kind and namespace under which a later pass should look for this child.
     pub(super) fn place_of(&self, target: &Target) -> Target {
         let named = self.named.iter().find(|place| place.covers(target));
         Target { namespace: named.unwrap_or(target).namespace.clone(), ..target.place() }
     }
 
-    /// The set's name may change until the pass first does something.
+    /// Tells the applier's memory that this pass has begun. That waits for its first action, since
+    /// `named` may change the set until then.
     pub(super) fn begin(&self, applier: &Applier) {
         if !std::mem::replace(&mut self.progress().has_begun, true) && !self.is_outdated {
             applier.families.begin_pass(&self.membership.parent, &self.membership.set);
         }
     }
 
-    /// Tells this set and the parent's others that the child is wanted. With `None` it has been applied.
+    /// Notes that the child is wanted, so that none of the parent's sets prunes it. `pending` is
+    /// `None` once it has been applied.
     pub(super) fn want(&self, applier: &Applier, target: &Target, pending: Option<Pending>) {
         self.begin(applier);
         self.progress().wanted.extend(pending.map(|pending| (target.clone(), pending)));
@@ -219,7 +222,8 @@ impl Pass {
         }
     }
 
-    /// Lets the pass apply the child again, since the call that took it has not got there.
+    /// Lets the pass apply the child again, after a call that failed, was skipped or is still
+    /// replacing it.
     pub(super) fn give_back(&self, target: &Target) {
         self.progress().taken.remove(&target.id());
     }

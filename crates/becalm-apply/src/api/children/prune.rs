@@ -60,7 +60,8 @@ impl Children<'_> {
         if pruned.skipped.is_some() {
             return pruned;
         }
-        // A child that stays in a kind which is no longer used is not to cost a list in each pass.
+        // A spared child may be of a kind that the set no longer uses. A watch on that kind saves a
+        // list in each later pass.
         let is_going = |it: &Target| pruned.deleted.contains(it) || pruned.waiting_for.contains(it);
         for member in survey.members.iter().filter(|_| !survey.is_watched) {
             if !is_going(&member.target) && steps::child_of(member.object.metadata()).is_none() {
@@ -129,8 +130,8 @@ impl Children<'_> {
         (wants, update)
     }
 
-    /// The parent's record, or `None` if the parent has changed. The caller's copy will do under watches, since
-    /// a change of the record wakes the parent.
+    /// The parent's record of its sets, or `None` if the parent has changed. While watches run, the
+    /// record in the caller's copy is enough, since a change of it wakes the parent.
     async fn record_for(&self, in_use: &[Target]) -> Result<Option<Record>, Error> {
         if let Some(record) = self.pass.record_in_copy(self.applier) {
             let mut is_watched = !in_use.is_empty() || self.pass.is_watched;

@@ -36,7 +36,8 @@ use crate::{
 pub struct Reconciled<K> {
     target: Target,
     inner: Inner<K>,
-    /// If a run has failed, the pause after which it is repeated, if it is.
+    /// This is set if the run has failed. It holds the pause before a repeat, if the run is to be
+    /// repeated.
     failed_run: Option<Option<Duration>>,
     pub(super) has_sent_object: bool,
     pub(super) patched_parent: Option<Arc<Value>>,
@@ -54,7 +55,8 @@ pub(super) struct Skipped<K> {
     why: Skip,
     object: Option<Arc<K>>,
     call_again_in: Option<Duration>,
-    /// It is without the object, which is kept above. Nothing changes it, so no panic can harm it.
+    /// The preview's object has been moved to `object`. Nothing changes a preview, so no panic can
+    /// leave it half changed.
     preview: Option<Arc<AssertUnwindSafe<Preview>>>,
 }
 

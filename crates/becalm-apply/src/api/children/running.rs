@@ -69,7 +69,8 @@ struct Running<'a, K> {
     replaces_stuck_pods: bool,
 }
 
-/// Whether a kind counts as not served. A watch knows, and otherwise the memory stands for some seconds.
+/// Whether a kind counts as not served. A running watch knows. Without one, an earlier answer of
+/// the server is believed for some seconds.
 fn is_absent(health: Option<Health>, remembered: Option<Duration>) -> bool {
     match health {
         Some(Health::Running) => false,
@@ -83,8 +84,8 @@ impl<K: Applicable> Running<'_, K> {
         Reconciled::new(self.apply.target.clone(), Inner::skip(why, None, again))
     }
 
-    /// Asks discovery for the kind, if need be. It gives the end of the call if the kind is not served,
-    /// and the call can do without.
+    /// Asks discovery for the kind, if need be. If the kind is not served and the call may be
+    /// skipped, this returns the call's result.
     async fn find_kind(&mut self, namespace: Option<&str>) -> Result<Option<Reconciled<K>>, Error> {
         let Apply { applier, target, options, .. } = &self.apply;
         let why = if options.is_waiting { Skip::Waiting } else { Skip::NotServed };

@@ -25,7 +25,7 @@ pub(super) struct Survey {
     pub(super) is_watched: bool,
 }
 
-/// The places without those that another covers.
+/// Leaves out each kind and namespace that another in the list includes.
 pub(super) fn distinct<'p>(places: impl IntoIterator<Item = &'p Target>) -> Vec<&'p Target> {
     let mut distinct: Vec<&Target> = Vec::new();
     for place in places {
@@ -38,7 +38,8 @@ pub(super) fn distinct<'p>(places: impl IntoIterator<Item = &'p Target>) -> Vec<
 }
 
 impl Children<'_> {
-    /// The cache of a place, if that can be believed. With `may_start`, a watch is started if need be.
+    /// The cache for a kind and namespace, if its watch is running. With `may_start`, a watch is
+    /// started if there is none.
     pub(super) async fn believed_cache(
         &self,
         place: &Target,

@@ -89,8 +89,9 @@ impl Children<'_> {
         pruned
     }
 
-    /// A child whose delete was not answered is in no list if that landed. Without its uid, the call
-    /// deletes nothing, and only finds out what observers have yet to hear.
+    /// Finds out whether the deletes that got no answer have happened, so that observers hear of
+    /// them. Such a child is in no list any more. The call is given no uid, so it can delete
+    /// nothing.
     async fn hear_of_unanswered(&self, verdicts: &[(&Member, Verdict)], pruned: &mut Pruned) {
         for target in self.applier.families.being_pruned(&self.pass.membership.parent) {
             if !verdicts

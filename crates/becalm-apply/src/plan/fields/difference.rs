@@ -82,7 +82,7 @@ pub(in crate::plan) fn with_owners<'v>(
 struct Place<'m> {
     /// The way here, as managedFields spell it.
     keys: Vec<String>,
-    /// Each says whether it is ours.
+    /// Each manager's field set from here down, with whether that manager is us.
     sets: Vec<(bool, &'m Value)>,
     /// Whether another manager owns an atomic value around this place.
     is_within_anothers: bool,

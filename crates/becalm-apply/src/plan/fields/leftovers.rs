@@ -21,7 +21,8 @@ use crate::{
     },
 };
 
-/// Sends what clears the way, if anything does. Otherwise returns whether it is sure that nothing does.
+/// Sends the write that removes the obstacle, if there is one. Otherwise it returns whether it is
+/// certain that no removal would help.
 pub(in crate::plan) fn clear(
     call: &Call,
     state: &State,
@@ -65,8 +66,8 @@ pub(in crate::plan) fn clear(
     Ok(true)
 }
 
-/// The server accepts what the apply should give, so its merge gives something else. It turns an
-/// emptied map into a null, for one. Returns as [`clear`] does.
+/// Handles a refusal that the server's merge has caused, since a replace with the expected result
+/// is accepted. The merge turns an emptied map into a null, for one. It returns as [`clear`] does.
 fn mend_the_merge(trial: Trial<'_>, result: &Value, blamed: &[FieldPath]) -> Step<bool> {
     let Trial { call, state, live, body, .. } = trial;
     let removals = live.diff.changes().iter().filter(|change| change.kind() == ChangeKind::Removed);
@@ -90,16 +91,19 @@ fn mend_the_merge(trial: Trial<'_>, result: &Value, blamed: &[FieldPath]) -> Ste
     trial.replace(&[]).map(|()| false)
 }
 
-/// Removing all of `enough` passes. This removes the least of it that does.
+/// Removes the fewest of these paths that get the apply accepted. Removing all of them is known to
+/// be enough.
 fn remove_the_least(trial: Trial<'_>, enough: &[FieldPath]) -> Step<bool> {
     let Some(least) = least(&trial, &[], enough)? else { return Ok(false) };
     let least = narrow(&trial, least)?;
     managers::take(trial.call, trial.live, &least, trial.call.settings.conflicts)?;
-    // They are ours already, and an apply keeps them all the same.
+    // The fields are ours alone already, and an apply still keeps them. So only a replace can
+    // remove them.
     trial.replace(&least).map(|()| false)
 }
 
-/// The least of `rest` that has to go. Removing `gone` is not enough, and removing both is.
+/// The fewest paths of `rest` that have to be removed, besides `gone`. Removing only `gone` is
+/// refused, and removing both lists is accepted.
 fn least(
     trial: &Trial<'_>,
     gone: &[FieldPath],

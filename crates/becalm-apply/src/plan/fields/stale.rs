@@ -27,8 +27,9 @@ use crate::{
 /// The most fields that are tried one by one, after the server has refused to reset them together.
 const MOST_SINGLE_TRIALS: usize = 8;
 
-/// Takes the defaults that this update makes stale, so that the same apply resets them. Fails, or
-/// recreates, if the update drops an immutable field that the server would keep.
+/// Moves the defaults that this update makes stale into our field set, so that the same apply
+/// resets them. It fails, or recreates, if the update drops an immutable field that the server
+/// would keep.
 pub(in crate::plan) fn reset(
     call: &Call,
     state: &State,
@@ -120,7 +121,8 @@ pub(in crate::plan) fn is_plain(call: &Call, live: &Live, attempt: &Attempt) -> 
             && !extras().any(|it| needs_asking(&it)))
 }
 
-/// What the apply would leave other than in `fresh`, though neither we nor anyone else asks for it.
+/// The fields that would differ from `fresh` after the apply, though no manager asks for their
+/// values.
 fn candidates<'v>(
     trial: &Trial<'v>,
     predicted: &'v Value,
@@ -148,8 +150,9 @@ fn is_the_servers(difference: &Difference<'_>) -> bool {
     !difference.is_anothers && !difference.path.is_within(&annotations)
 }
 
-/// A webhook's default may simply have moved on, as that for a database's version does. Resetting it is
-/// right only if the object as it is would get the same value again.
+/// Keeps only the defaults that this update makes stale. A webhook's default, such as a database's
+/// version, may simply have changed since the create. So a field is reset only if the unchanged
+/// object would get its present value again.
 fn keep_those_made_stale(trial: &Trial<'_>, stale: &mut Vec<Difference<'_>>) -> Step<()> {
     // managedFields have no entry for an empty keyed list, so one that we have dropped looks unowned.
     let was_ours = |it: &Difference<'_>| it.is_ours || is_empty_list(it.first);

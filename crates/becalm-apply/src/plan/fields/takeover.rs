@@ -26,7 +26,8 @@ fn is_to_take_over(
         && !field_set::is_apply_by(entry, call.manager())
 }
 
-/// A replace of ours owns what it has changed. Left so, no apply could remove those fields.
+/// Whether this entry is from a replace of ours. It owns what the replace changed, and no apply
+/// could remove those fields until they are moved to our own entry.
 fn is_our_replace(call: &Call, entry: &ManagedFieldsEntry) -> bool {
     entry
         .manager

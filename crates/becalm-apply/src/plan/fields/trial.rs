@@ -77,7 +77,7 @@ impl<'t> Trial<'t> {
         self.dry_run(self.predicted.clone(), paths)
     }
 
-    /// What it would store of the live object without them.
+    /// What the server would store of the live object without these paths.
     pub(super) fn unchanged_without(
         &self,
         paths: &[FieldPath],
@@ -85,7 +85,8 @@ impl<'t> Trial<'t> {
         self.dry_run(self.live.raw.clone(), paths)
     }
 
-    /// Whether it would accept the predicted object without these paths, if that can be told.
+    /// Whether the server would accept the predicted object without these paths, if that can be
+    /// told.
     pub(super) fn passes_without(&self, paths: &[FieldPath]) -> Step<Option<bool>> {
         let is_trial = |(request, _): &&(Request, _)| {
             matches!(request, Request::Ask(Question::DryRunReplace(_)))
@@ -112,8 +113,9 @@ impl<'t> Trial<'t> {
         self.state.answer(Question::DryRunReplace(operations(&self.live.raw, &object).into()))
     }
 
-    /// Stores the predicted object without these paths, if a dry run shows that this changes something.
-    /// A call that has changed the object already does not, so that nothing can make it go round.
+    /// Replaces the object by the predicted one without these paths, if a dry run shows that this
+    /// changes something. A call that has already changed the object does not, which rules out a
+    /// loop.
     pub(super) fn replace(self, without: &[FieldPath]) -> Step<()> {
         let changes = |result: &Value| !judge::has_same_content(self.call, result, &self.live.raw);
         if self.state.journal.changes.is_empty() && self.without(without)?.is_ok_and(changes) {

@@ -29,8 +29,8 @@ pub(in crate::plan) fn is_lost_with(
     Ok(data::takes_claims_along(target, live) || owns_data(&state.answers, target, live)?)
 }
 
-/// Only dependants name their owners. So this starts from all the data that the object could own, and
-/// follows the references up.
+/// Whether the object owns stored data, at any depth. Only dependants name their owners. So this
+/// starts from all the data that the object could own, and follows the references up.
 fn owns_data(answers: &Answers, target: &Target, live: &Value) -> Step<bool> {
     let mut references: Vec<&Value> = Vec::new();
     for url in data::lists_of_ownable_data(target, live) {

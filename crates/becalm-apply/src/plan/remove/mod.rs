@@ -27,9 +27,9 @@ pub(crate) enum Subject {
     /// A child that a prune has found.
     Child {
         uid: Option<String>,
-        /// Whether it may be in any of the parent's sets, and not only in the call's.
+        /// Whether the child may be in any of the parent's sets, and not only in the call's.
         is_in_any_set: bool,
-        /// Whether it is wanted, or is the record of the recreate of a child that is.
+        /// Whether the object is a wanted child, or a Secret that serves the recreate of one.
         is_wanted: bool,
     },
     /// A workload's pod, in this very version.

@@ -32,7 +32,8 @@ fn refused<T>(call: &Call, status: &Status) -> Step<T> {
     not_carried(call, place(call).refusal_error(status))
 }
 
-/// Without managedFields, every ignored value is sent, whoever had set it.
+/// The old object as it is saved. It has no managedFields, so every ignored value is carried over,
+/// whoever had set it.
 pub(super) fn snapshot(live: &Live) -> Value {
     let mut old = live.raw.clone();
     old.as_object_mut().map(|members| members.remove("status"));
@@ -90,7 +91,8 @@ pub(in crate::plan) fn read(call: &Call, state: &State) -> Step<Option<Value>> {
         Ok(None) => {
             not_carried(call, place(call).misuse("it is not in a format that is known here"))
         }
-        // Nothing is saved that could not be read.
+        // Saving checks the right to read the Secret. So without that right, nothing can have been
+        // saved.
         Err(status) if refusal::is_gone(status) || (status.is_forbidden() && !has_deleted) => {
             Ok(None)
         }

@@ -137,7 +137,8 @@ pub(super) fn grow_claims(call: &Call, state: &State, live: &Live) -> Step<()> {
             resizes.push((place(call, claim.name()), patch, claim));
         }
     }
-    // A right, a quota or a class that forbids it may be put right without a change of ours.
+    // A refusal by RBAC, a quota or the storage class can end without a change of desired, so it is
+    // temporary.
     let check = |claim: &Target, answer: Result<&Value, &kube::core::Status>| match answer {
         Err(status) if matches!(status.code, 403 | 422) => {
             cannot_grow(call, status.message.clone(), status.is_forbidden())

@@ -97,7 +97,8 @@ pub(super) fn hand_over(call: &Call, state: &State, live: &Live) -> Step<()> {
     Ok(())
 }
 
-/// Whether the record of a recreate has to stay for now. `is_wanted` is about the child that it is for.
+/// Whether a Secret that serves a recreate has to stay for now. `is_wanted` says whether the child
+/// that it serves is wanted.
 pub(in crate::plan) fn is_under_way(
     call: &Call,
     state: &State,

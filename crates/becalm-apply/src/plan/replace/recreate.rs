@@ -127,7 +127,8 @@ pub(in crate::plan) fn check_replacement(
     }
 }
 
-/// A dry run takes a Service's fixed address to be free, where the real create would fail.
+/// Checks that no other Service has a fixed address of the replacement. A dry run takes the address
+/// to be free, where the real create would fail.
 fn check_cluster_ips(
     call: &Call,
     state: &State,

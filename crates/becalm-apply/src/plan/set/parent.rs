@@ -13,11 +13,12 @@ use crate::{
 };
 
 pub(crate) enum Standing<'a> {
-    /// It asks for what the caller's copy does. This is the server's latest version.
+    /// The parent has the same spec, labels and annotations as the caller's copy. This is its
+    /// latest version.
     Current(&'a Value),
-    /// The operator may not read it, so the caller's word stands.
+    /// The operator may not read the parent, so the caller's copy is believed.
     Hidden,
-    /// It has changed, gone, or been replaced by another of its name.
+    /// The parent has changed, gone, or been replaced by another of its name.
     Changed,
 }
 

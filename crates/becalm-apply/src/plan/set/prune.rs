@@ -32,7 +32,7 @@ pub(crate) struct Wants {
     pub(crate) applied_uids: HashSet<String>,
     /// What any set wants and has not applied.
     pub(crate) pending: HashSet<String>,
-    /// Those of the pending that wait, and may not exist yet.
+    /// The pending children that wait for a condition, and may not exist yet.
     pub(crate) waiting: Vec<Target>,
 }
 
@@ -58,17 +58,18 @@ pub(crate) struct Prune<'p> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Verdict {
     Stays,
-    /// It is wanted and has `becalm.rs/keep`, so its reference to the parent has to go.
+    /// The child is wanted and has `becalm.rs/keep`, so its reference to the parent has to go.
     Release,
-    /// It is unwanted and stays. If it `is_owned`, its reference to the parent has to go.
+    /// The child is unwanted and stays. If it `is_owned`, its reference to the parent has to go.
     Spare {
         is_owned: bool,
     },
     IsTerminating,
-    /// It stays for now, since a child of its kind is yet to be created.
+    /// The child stays for now, since another of its kind is yet to be created.
     AwaitsSuccessor,
     Delete,
-    /// It is the record of the recreate of a child that is wanted. It goes once that has ended.
+    /// The object is a Secret that serves the recreate of a wanted child. It goes once that
+    /// recreate has ended.
     EndStep,
 }
 
@@ -131,8 +132,9 @@ impl Prune<'_> {
     }
 }
 
-/// Puts the child first that was applied last. One that the record lacks came after all that it has.
-/// The record of a recreate goes last, since it has to outlast its child.
+/// Sorts the children into the reverse of the order in which they were first applied. One that the
+/// record lacks counts as the newest. A Secret that serves a recreate goes last, since it has to
+/// outlast its child.
 pub(crate) fn sort_for_deleting<T>(members: &mut [(&Member, T)], record: &Record) {
     let ranks: HashMap<&String, usize> =
         record.order.iter().enumerate().map(|(rank, (id, _))| (id, rank)).collect();

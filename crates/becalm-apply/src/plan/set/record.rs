@@ -33,7 +33,8 @@ pub(crate) fn of_copy(parent: &Owner, manager: &str) -> Option<Record> {
     Record::read(parent.records.get(&sets::key(manager)).map(String::as_str))
 }
 
-/// Gives the error for a refusal that no retry would cure, such as for want of the right.
+/// Writes the record on the parent. If no retry would cure a refusal, as when the right is missing,
+/// it returns that error.
 fn write(
     answers: &Answers,
     parent: &Owner,

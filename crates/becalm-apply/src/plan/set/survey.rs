@@ -17,8 +17,9 @@ use crate::{
 /// The objects in one place that may be the parent's, and the version that they were read in.
 pub(crate) type Listing = (ApiResource, Vec<Value>);
 
-/// It fails unless it has seen the place, or knows that there is no such kind. `has_been_used` says that
-/// the set has had children there.
+/// Lists the objects of one kind and namespace that may be the parent's. It fails unless the list
+/// succeeds, or the kind is known not to exist. `has_been_used` says that the set has had children
+/// there.
 pub(crate) fn list(
     answers: &Answers,
     place: &Target,

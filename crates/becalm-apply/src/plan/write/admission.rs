@@ -42,8 +42,8 @@ pub(in crate::plan) fn is_immutable(call: &Call) -> impl Fn(&FieldPath) -> bool 
     }
 }
 
-/// A hash of the object's uid and of desired's immutable fields. If the memory has the same, the
-/// object was made from what is still wanted of those fields.
+/// A hash of the object's uid and of desired's immutable fields. If the memory has the same hash,
+/// the object was created from the same values of those fields.
 pub(in crate::plan) fn origin(call: &Call, live: &Live) -> u64 {
     call.hash((
         &live.metadata().uid,
@@ -51,8 +51,8 @@ pub(in crate::plan) fn origin(call: &Call, live: &Live) -> u64 {
     ))
 }
 
-/// Pins the immutable fields, if the memory or the stamp shows that the object was made from what is
-/// still wanted of them. Returns whether that changed the attempt.
+/// Pins the immutable fields, if the memory or the stamp shows that desired has the same values
+/// there as when the object was created. It returns whether that changed the attempt.
 pub(super) fn pin_known(call: &Call, memory: &Memory, live: &Live, attempt: &mut Attempt) -> bool {
     let is_remembered =
         memory.history().and_then(|history| history.origin) == Some(origin(call, live));

@@ -26,12 +26,13 @@ pub(in crate::plan) fn needs_no_read(call: &Call, memory: &Memory) -> bool {
         && memory.is_blank()
 }
 
-/// It never gives a result: once the object exists, the plan goes on as for any other.
+/// Sends the create. This never returns a result: once the object exists, the plan starts again as
+/// for any other.
 pub(in crate::plan) fn decide(call: &Call, state: &State, memory: &Memory) -> Step<Done> {
     ownership::check_may_create(call)?;
     call.check_before_writing()?;
     fight::before_create(call, state, memory)?;
-    // This names a bad path, where the server would answer 500.
+    // A comparison names the path of a wrong type, where the server would only answer 500.
     let against_nothing = call.comparer.compare(&call.desired, &json!({}), call.manager());
     drop(against_nothing.map_err(|error| call.target.compare_error(error))?);
     let mut body = match carried::read(call, state)? {

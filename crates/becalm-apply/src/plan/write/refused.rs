@@ -91,7 +91,7 @@ pub(super) fn next_attempt(
 /// The changes that the refusal may be about.
 struct Suspects<'l> {
     changes: Vec<&'l Change>,
-    /// Whether some are immutable by the table or by the caller's word.
+    /// Whether one of them is in our table of immutable fields, or was named by the caller.
     are_known: bool,
 }
 

@@ -31,7 +31,8 @@ pub(in crate::plan) fn ask<'s>(
     let mut body = recreate::replacement(call, live)?;
     carried::unmark(&mut body);
     body["metadata"]["name"] = json!(name);
-    // The first answer stands, though carried values and held ports follow the live object.
+    // The first answer is reused. The body may differ by now, since carried values and held ports
+    // follow the live object.
     let earlier = state.answers.0.iter().find(|(request, _)| name_in(request) == Some(&name));
     let answer = match earlier {
         Some((_, answer)) => answer.as_ref().map_err(|status| &**status),
@@ -66,7 +67,7 @@ pub(in crate::plan) fn was_asked(call: &Call, state: &State) -> bool {
     state.answers.0.iter().any(|(request, _)| is_one(call, request))
 }
 
-/// Whether a request is a rehearsal, whose answer does not depend on the live object.
+/// Whether a request is this dry-run create, whose answer does not depend on the live object.
 pub(in crate::plan) fn is_one(call: &Call, request: &Request) -> bool {
     name_in(request).is_some_and(|name| name != call.target.name())
 }

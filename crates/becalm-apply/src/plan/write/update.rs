@@ -111,7 +111,8 @@ fn body(call: &Call, state: &State, live: &Live) -> Step<Value> {
     Ok(body)
 }
 
-/// An immutable field stays as it is whatever becomes of admission, so it needs no checking.
+/// When to check again. An immutable field stays as it is even if admission changes, so a
+/// difference in one needs no check.
 fn recheck(live: &Live, attempt: &Attempt, otherwise: Recheck) -> Recheck {
     let is_all_pinned = live.changed_paths().all(|path| attempt.pinned.contains(path));
     if is_all_pinned && live.diff.needs_apply() { Recheck::Never } else { otherwise }

@@ -33,7 +33,7 @@ pub(super) fn rule(go: Go) -> Option<Rule> {
     })
 }
 
-/// A CronJob's template has none of these.
+/// The defaults of a Job. A CronJob's job template gets none of them.
 fn job(job: &mut Draft<'_>) {
     job.fill("metadata.labels", job.get(TEMPLATE_LABELS));
     job.edit("spec", |spec| {

@@ -6,7 +6,7 @@ const ROLLBACK_TO: &str = "deprecated.deployment.rollback.to";
 /// Version 1 of an autoscaler keeps the newer parts of its spec in these, as JSON.
 const AUTOSCALER_SPEC: [&str; 2] =
     ["autoscaling.alpha.kubernetes.io/behavior", "autoscaling.alpha.kubernetes.io/metrics"];
-/// It keeps the newer parts of its status in these.
+/// Version 1 of an autoscaler keeps the newer parts of its status in these annotations.
 const AUTOSCALER_STATUS: [&str; 2] = [
     "autoscaling.alpha.kubernetes.io/conditions",
     "autoscaling.alpha.kubernetes.io/current-metrics",
@@ -22,7 +22,7 @@ fn annotation<'a>(object: Node<'a>, name: &str) -> Node<'a> {
     object.at("metadata.annotations").member(name).unwrap_or(Node::Null)
 }
 
-/// Null removes it.
+/// Sets an annotation, or removes it if the value is null.
 fn annotate<'a>(object: &mut Draft<'a>, name: &'a str, value: Node<'a>) {
     if annotation(object.node, name) != value {
         object.set_key("metadata.annotations", name, value);

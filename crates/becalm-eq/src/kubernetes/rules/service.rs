@@ -111,7 +111,8 @@ fn keep_allocations<'a>(spec: &mut Draft<'a>, stored: Node<'a>) {
     }
 }
 
-/// A client that knows only `clusterIP` changes both.
+/// An old client knows only `clusterIP`, so the server lets a change of that field change
+/// `clusterIPs` too.
 fn sync_cluster_ips<'a>(spec: &mut Draft<'a>, stored: Node<'a>) {
     let address = spec.get("clusterIP");
     if address != stored.at("clusterIP")

@@ -12,13 +12,14 @@ pub use quantity::compare_quantities;
 
 use crate::{schema::Scalar, value::Node};
 
-/// As Go's: padded, but careless of the unused bits at the end.
+/// Go's decoder needs padding, but accepts any value in the unused bits at the end.
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,
     GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
 );
 
-/// The error says what is wrong without repeating the value, which may be a secret.
+/// The value as the server would store it. The error does not repeat the value, which may be a
+/// secret.
 #[inline]
 pub(crate) fn stored_form<'a>(
     arena: &'a Bump,
