@@ -46,7 +46,7 @@ pub struct Conditions<'l, C = Condition> {
     /// The messages of this pass that are long enough to be cut if the list grows.
     long_messages: BTreeMap<String, (Report, Timestamp)>,
     /// Whether the status's own `observedGeneration` has changed.
-    pub(crate) has_new_stamp: bool,
+    pub(crate) has_new_generation: bool,
     pub(crate) keeps_messages: Keeping,
     /// When the first of the messages that were held back may be written.
     recheck_after: Option<Duration>,
@@ -73,7 +73,7 @@ impl<'l, C: ConditionLike> Conditions<'l, C> {
             now,
             order: Order::Unknown,
             long_messages: BTreeMap::new(),
-            has_new_stamp: false,
+            has_new_generation: false,
             keeps_messages: Keeping::default(),
             recheck_after: None,
         }
@@ -82,7 +82,7 @@ impl<'l, C: ConditionLike> Conditions<'l, C> {
     /// Whether the list now differs from the stored one. If not, there is nothing to write.
     #[must_use]
     pub fn changed(&self) -> bool {
-        *self.list != self.stored || self.has_new_stamp
+        *self.list != self.stored || self.has_new_generation
     }
 
     /// When a message that was [held back](crate::Pass::keep_messages) may be written, if one was.

@@ -91,7 +91,7 @@ impl Pass {
         let was_stamped =
             observed_generation.map(|stamp| std::mem::replace(stamp, self.generation));
         let mut conditions = Conditions::new(list, self.generation, self.now);
-        conditions.has_new_stamp = was_stamped.is_some_and(|old| old != self.generation);
+        conditions.has_new_generation = was_stamped.is_some_and(|old| old != self.generation);
         conditions.keeps_messages = Keeping::new(self.keeps_messages, latest, self.now);
         Some(conditions)
     }

@@ -27,18 +27,18 @@ pub struct Context<'a> {
     children: Children<'a>,
     client: &'a Client,
     is_paused: bool,
-    wishes: Mutex<Wishes>,
+    requested: Mutex<Requested>,
 }
 
 /// What the reconciler has asked for.
 #[derive(Default)]
-pub(crate) struct Wishes {
+pub(crate) struct Requested {
     pub(crate) patches: Vec<Value>,
     pub(crate) conditions: Vec<Report>,
     pub(crate) call_again_in: Option<Duration>,
 }
 
-impl Wishes {
+impl Requested {
     /// The earliest time that anyone asks for stands.
     pub(crate) fn come_back_in(&mut self, time: Option<Duration>) {
         self.call_again_in = self.call_again_in.into_iter().chain(time).min();
@@ -47,33 +47,33 @@ impl Wishes {
 
 impl<'a> Context<'a> {
     pub(crate) fn new(children: Children<'a>, client: &'a Client, is_paused: bool) -> Self {
-        Self { children, client, is_paused, wishes: Mutex::default() }
+        Self { children, client, is_paused, requested: Mutex::default() }
     }
 
-    pub(crate) fn into_parts(self) -> (Children<'a>, Wishes) {
-        (self.children, self.wishes.into_inner())
+    pub(crate) fn into_parts(self) -> (Children<'a>, Requested) {
+        (self.children, self.requested.into_inner())
     }
 
-    fn wishes(&self) -> MutexGuard<'_, Wishes> {
-        self.wishes.lock()
+    fn requested(&self) -> MutexGuard<'_, Requested> {
+        self.requested.lock()
     }
 
     /// Sets fields of the parent's status, even if the pass then fails. It is a JSON merge patch: the
     /// fields that it leaves out stay, and null removes one. For conditions, use
     /// [`set_condition`](Self::set_condition).
     pub fn set_status(&self, patch: Value) {
-        self.wishes().patches.push(patch);
+        self.requested().patches.push(patch);
     }
 
     /// Sets a condition of your own, even if the pass then fails. `Ready`, `Reconciling` and `Stalled` are
     /// the operator's.
     pub fn set_condition(&self, report: Report) {
-        self.wishes().conditions.push(report);
+        self.requested().conditions.push(report);
     }
 
     /// Asks for another pass within this time, though nothing changes in the cluster.
     pub fn call_again_in(&self, time: Duration) {
-        self.wishes().come_back_in(Some(time));
+        self.requested().come_back_in(Some(time));
     }
 
     /// The client for your own requests. It sends no write once the lease may have lapsed.

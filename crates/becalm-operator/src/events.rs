@@ -9,7 +9,7 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, core::ObjectMeta};
 
-use crate::{names, standing::Standing};
+use crate::{names, results::Results};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const NOTE_BYTES: usize = 1024;
@@ -21,12 +21,12 @@ pub(crate) struct Notice {
 }
 
 /// One for each kind of change, and one for all failures.
-pub(crate) fn notices(standing: &Standing) -> Vec<Notice> {
+pub(crate) fn notices(results: &Results) -> Vec<Notice> {
     let of_changes = ["Created", "Updated", "Replacing", "Pruned"].map(|reason| {
-        let changes = standing.changes.iter().filter(|(it, _)| *it == reason);
+        let changes = results.changes.iter().filter(|(it, _)| *it == reason);
         (reason, changes.map(|(_, child)| child.to_string()).collect::<Vec<_>>().join(", "))
     });
-    let failures: Vec<String> = standing.failures.iter().map(ToString::to_string).collect();
+    let failures: Vec<String> = results.failures.iter().map(ToString::to_string).collect();
     let all = of_changes.into_iter().chain([(FAILED, failures.join("; "))]);
     all.filter(|(_, note)| !note.is_empty()).map(|(reason, note)| Notice { reason, note }).collect()
 }
@@ -76,8 +76,8 @@ impl Notice {
 
 #[test]
 fn failures_that_differ_only_in_an_id_are_one_notice() {
-    let notice = |text: &str| notices(&Standing::failed(text)).remove(0);
+    let notice = |text: &str| notices(&Results::failed(text)).remove(0);
     assert_eq!(notice("request 7f3a timed out").gist(), notice("request 91bc timed out").gist());
     assert_ne!(notice("request 7f3a timed out").gist(), notice("request 7f3a was refused").gist());
-    assert!(notices(&Standing::default()).is_empty());
+    assert!(notices(&Results::default()).is_empty());
 }

@@ -25,7 +25,7 @@ pub(crate) struct Memory {
     /// The generation whose passes have failed, and how many of them in a row.
     failed: (Option<i64>, u32),
     /// The digests of the latest notices.
-    told: VecDeque<(u64, Instant)>,
+    published: VecDeque<(u64, Instant)>,
 }
 
 /// How a cached parent stands to our last write of it.
@@ -80,11 +80,11 @@ impl Memory {
         let mut hasher = DefaultHasher::new();
         notice.hash(&mut hasher);
         let digest = hasher.finish();
-        self.told.retain(|(_, time)| now < *time + BETWEEN_REPEATS);
-        let is_news = self.told.iter().all(|(told, _)| *told != digest);
+        self.published.retain(|(_, time)| now < *time + BETWEEN_REPEATS);
+        let is_news = self.published.iter().all(|(published, _)| *published != digest);
         if is_news {
-            self.told.truncate(MOST_NOTICES - 1);
-            self.told.push_front((digest, now));
+            self.published.truncate(MOST_NOTICES - 1);
+            self.published.push_front((digest, now));
         }
         is_news
     }

@@ -14,13 +14,13 @@ use kube::{Api, Client, Resource, ResourceExt};
 
 use crate::{
     Context, Failure, Parent, Watched,
-    context::Wishes,
+    context::Requested,
     events,
     lifecycle::Stage,
     memory::{Freshness, Memory, WATCH_LAG},
     operator::Settings,
     requeue,
-    standing::Standing,
+    results::Results,
     status,
 };
 
@@ -96,48 +96,48 @@ where
     C: AsyncFn(&K, &Context<'_>) -> Result<(), Failure>,
 {
     async fn run(mut self, freshness: Freshness) -> Ending {
-        let mut standing = self.work(freshness).await.unwrap_or_else(Standing::failed);
+        let mut results = self.work(freshness).await.unwrap_or_else(Results::failed);
         let acted_on = becalm_conditions::Pass::new(self.parent.meta(), Timestamp::now());
-        if let Some(Ok(patched)) = standing.patched_parent.take().map(serde_json::from_value) {
+        if let Some(Ok(patched)) = results.patched_parent.take().map(serde_json::from_value) {
             self.take_in(patched);
         }
-        let has_news = !standing.is_outdated || !standing.failures.is_empty();
+        let has_news = !results.is_outdated || !results.failures.is_empty();
         if self.runner.settings.writes_status && has_news && !self.has_let_go {
-            self.report(acted_on, &mut standing).await;
+            self.report(acted_on, &mut results).await;
         }
-        self.tell(&standing).await;
-        let Standing { failures, wishes, .. } = standing;
+        self.tell(&results).await;
+        let Results { failures, requested, .. } = results;
         let before = self.memory.count_pass(self.parent.meta().generation, !failures.is_empty());
-        let again_in = requeue::delay(&failures, before, wishes.call_again_in, fastrand::f64());
+        let again_in = requeue::delay(&failures, before, requested.call_again_in, fastrand::f64());
         Ending { failure: failures.into_iter().next(), again_in }
     }
 
-    async fn work(&mut self, freshness: Freshness) -> Result<Standing, Failure> {
+    async fn work(&mut self, freshness: Freshness) -> Result<Results, Failure> {
         if freshness == Freshness::Overdue {
             let Some(fresh) = self.api.get_opt(&self.parent.name_any()).await? else {
                 self.has_let_go = true;
-                return Ok(Standing::default());
+                return Ok(Results::default());
             };
             self.take_in(fresh);
         }
         let finalizers = &self.runner.settings.finalizers;
-        let mut standing = match finalizers.stage(self.parent.meta()) {
+        let mut results = match finalizers.stage(self.parent.meta()) {
             Stage::Leave => {
                 self.has_let_go = true;
-                return Ok(Standing::default());
+                return Ok(Results::default());
             }
             Stage::Finalize { cleans_up } => return self.finalize(cleans_up).await,
             Stage::Reconcile { is_held: true } => return self.reconcile(true).await,
             Stage::Hold(finalizer) => return self.reconcile_under(finalizer).await,
             Stage::Reconcile { is_held: false } => self.reconcile(false).await?,
         };
-        if standing.needs_finalizer {
+        if results.needs_finalizer {
             let held = self.reconcile_under(&finalizers.of_children).await;
             let changes =
-                std::mem::replace(&mut standing, held.unwrap_or_else(Standing::failed)).changes;
-            standing.changes.extend(changes);
+                std::mem::replace(&mut results, held.unwrap_or_else(Results::failed)).changes;
+            results.changes.extend(changes);
         }
-        Ok(standing)
+        Ok(results)
     }
 
     /// Goes on from a copy that the server has just given.
@@ -160,7 +160,7 @@ where
         }
     }
 
-    async fn reconcile_under(&mut self, finalizer: &str) -> Result<Standing, Failure> {
+    async fn reconcile_under(&mut self, finalizer: &str) -> Result<Results, Failure> {
         // A finalizer on a parent that cannot be read would only keep its user from deleting it.
         self.decoded()?;
         match self.runner.retry.add_finalizer(&self.api, &self.parent, finalizer).await {
@@ -169,12 +169,12 @@ where
             Err(error) => return Err(error.into()),
         }
         if self.has_let_go || self.parent.meta().deletion_timestamp.is_some() {
-            return Ok(Standing { is_outdated: true, ..Standing::default() });
+            return Ok(Results { is_outdated: true, ..Results::default() });
         }
         self.reconcile(true).await
     }
 
-    async fn reconcile(&self, is_held: bool) -> Result<Standing, Failure> {
+    async fn reconcile(&self, is_held: bool) -> Result<Results, Failure> {
         let runner = self.runner;
         let parent = self.decoded()?;
         let is_paused =
@@ -185,31 +185,31 @@ where
         let children = if is_paused { children.look_only() } else { children };
         let context = Context::new(children, &runner.client, is_paused);
         let result = catching(async { (runner.reconcile)(parent, &context).await }).await;
-        let (children, wishes) = context.into_parts();
+        let (children, requested) = context.into_parts();
         let summary = if result.is_ok() { children.finish().await } else { children.abandon() };
-        let mut standing = Standing::new(wishes, result);
-        standing.add_summary(&summary, &runner.settings.judge);
-        Ok(standing)
+        let mut results = Results::new(requested, result);
+        results.add_summary(&summary, &runner.settings.judge);
+        Ok(results)
     }
 
-    async fn finalize(&mut self, cleans_up: bool) -> Result<Standing, Failure> {
+    async fn finalize(&mut self, cleans_up: bool) -> Result<Results, Failure> {
         let runner = self.runner;
-        let mut standing = Standing::default();
+        let mut results = Results::default();
         if cleans_up {
             let parent = self.decoded()?;
             let context = Context::new(self.children(), &runner.client, false);
             let result = catching(async { (runner.clean_up)(parent, &context).await }).await;
-            standing = Standing::new(context.into_parts().1, result);
-            if !standing.failures.is_empty() {
-                return Ok(standing);
+            results = Results::new(context.into_parts().1, result);
+            if !results.failures.is_empty() {
+                return Ok(results);
             }
         }
         let left = self.children().take_down().await;
-        standing.add_take_down(&left);
+        results.add_take_down(&left);
         if left.is_finished() {
-            self.let_go().await.unwrap_or_else(|failure| standing.fail(failure));
+            self.let_go().await.unwrap_or_else(|failure| results.fail(failure));
         }
-        Ok(standing)
+        Ok(results)
     }
 
     async fn let_go(&mut self) -> Result<(), Failure> {
@@ -224,27 +224,27 @@ where
     }
 
     /// The user's own fields may be what is refused. The second try leaves them out, and tells of that.
-    async fn report(&mut self, pass: becalm_conditions::Pass, standing: &mut Standing) {
+    async fn report(&mut self, pass: becalm_conditions::Pass, results: &mut Results) {
         let pass = pass.keep_messages(BETWEEN_MESSAGES);
-        let Err(failure) = self.write_status(&pass, standing).await else { return };
-        standing.fail(failure);
-        let Wishes { patches, conditions, .. } = &mut standing.wishes;
+        let Err(failure) = self.write_status(&pass, results).await else { return };
+        results.fail(failure);
+        let Requested { patches, conditions, .. } = &mut results.requested;
         if !patches.is_empty() || !conditions.is_empty() {
             patches.clear();
             conditions.clear();
             // The first failure is the one to tell.
-            drop(self.write_status(&pass, standing).await);
+            drop(self.write_status(&pass, results).await);
         }
     }
 
     async fn write_status(
         &mut self,
         pass: &becalm_conditions::Pass,
-        standing: &mut Standing,
+        results: &mut Results,
     ) -> Result<(), Failure> {
         let mut recheck_after = None;
         let change = |latest: &mut Watched<K>| {
-            status::report(latest, pass, standing).map(|time| recheck_after = time)
+            status::report(latest, pass, results).map(|time| recheck_after = time)
         };
         match self.runner.retry.update_status(&self.api, &self.parent, change).await {
             Ok(updated) if updated.was_written() => {
@@ -254,13 +254,13 @@ where
             Err(error) if has_gone(&error) => {}
             Err(error) => return Err(format!("cannot write the status: {error}").into()),
         }
-        standing.wishes.come_back_in(recheck_after);
+        results.requested.come_back_in(recheck_after);
         Ok(())
     }
 
-    async fn tell(&mut self, standing: &Standing) {
+    async fn tell(&mut self, results: &Results) {
         let Runner { settings, client, has_warned_of_events, .. } = self.runner;
-        for notice in events::notices(standing) {
+        for notice in events::notices(results) {
             let gist = (self.parent.meta().generation, notice.gist());
             if !self.memory.is_news(gist, Instant::now()) {
                 continue;

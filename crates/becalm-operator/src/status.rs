@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::Resource;
 use serde_json::json;
 
-use crate::{Parent, Watched, standing::Standing};
+use crate::{Parent, Watched, results::Results};
 
 /// Why the status cannot be put into the parent's Rust type.
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +23,7 @@ pub(crate) enum Unfit {
 pub(crate) fn report<K: Parent>(
     latest: &mut Watched<K>,
     pass: &Pass,
-    standing: &Standing,
+    results: &Results,
 ) -> Result<Option<Duration>, Unfit> {
     let mut object = serde_json::to_value(&*latest)?;
     let stored = object.get("status").cloned().unwrap_or_default();
@@ -33,17 +33,17 @@ pub(crate) fn report<K: Parent>(
     let Some(mut conditions) = pass.conditions(latest.meta(), &mut list, &mut observed) else {
         return Ok(None);
     };
-    for report in &standing.wishes.conditions {
+    for report in &results.requested.conditions {
         conditions.set(report.clone());
     }
-    let failures = standing.failures.iter().map(|it| match it.is_permanent() {
+    let failures = results.failures.iter().map(|it| match it.is_permanent() {
         true => becalm_conditions::Failure::permanent(it),
         false => becalm_conditions::Failure::transient(it),
     });
-    let recheck_after = conditions.sum_up(&standing.children, failures).recheck_after();
+    let recheck_after = conditions.sum_up(&results.children, failures).recheck_after();
 
     let ours = json!({"conditions": list, "observedGeneration": observed});
-    for patch in standing.wishes.patches.iter().chain([&ours]) {
+    for patch in results.requested.patches.iter().chain([&ours]) {
         json_patch::merge(&mut object, &json!({"status": patch}));
     }
     if object["status"] != stored {
@@ -77,10 +77,10 @@ mod tests {
     #[test]
     fn a_failed_pass_keeps_the_fields_that_it_did_not_come_to() {
         let mut parent = budget(2, 1);
-        let mut standing = Standing::failed("down");
-        standing.wishes.patches.push(json!({"currentHealthy": 3}));
+        let mut results = Results::failed("down");
+        results.requested.patches.push(json!({"currentHealthy": 3}));
         let pass = Pass::new(parent.meta(), Timestamp::now());
-        report(&mut parent, &pass, &standing).unwrap();
+        report(&mut parent, &pass, &results).unwrap();
         let status = &json!(parent)["status"];
         let fields = ["observedGeneration", "expectedPods", "currentHealthy"];
         assert_eq!(fields.map(|it| status[it].as_i64().unwrap()), [2, 4, 3]);
@@ -90,9 +90,9 @@ mod tests {
     #[test]
     fn an_older_pass_changes_nothing() {
         let mut latest = budget(3, 3);
-        let mut standing = Standing::default();
-        standing.wishes.patches.push(json!({"currentHealthy": 3}));
-        report(&mut latest, &Pass::new(budget(2, 1).meta(), Timestamp::now()), &standing).unwrap();
+        let mut results = Results::default();
+        results.requested.patches.push(json!({"currentHealthy": 3}));
+        report(&mut latest, &Pass::new(budget(2, 1).meta(), Timestamp::now()), &results).unwrap();
         assert_eq!(json!(latest), json!(budget(3, 3)));
     }
 
@@ -100,7 +100,7 @@ mod tests {
     fn a_type_that_would_drop_the_conditions_is_refused() {
         let mut parent = Watched(Ok(ConfigMap::default()));
         let pass = Pass::new(parent.meta(), Timestamp::now());
-        let result = report(&mut parent, &pass, &Standing::default());
+        let result = report(&mut parent, &pass, &Results::default());
         assert!(matches!(result, Err(Unfit::NoConditions)));
     }
 }

@@ -244,10 +244,10 @@ impl Retry {
             return Err(wire.misuse("the Api is not for the object's namespace"));
         }
         let mut attempts = Attempts::new((self.delays)(), &wire.label);
-        let ticket = self.turns.join(wire.url());
+        let place = self.turns.join(wire.url());
         let queued_at = Instant::now();
         let work = async {
-            let mut turn = ticket.turn().await;
+            let mut turn = place.turn().await;
             // A call that is cut off wastes the server's time, and loses the answer that the next
             // would start from. In a long queue that would happen to every call.
             let time_left = self.deadline.saturating_sub(queued_at.elapsed());

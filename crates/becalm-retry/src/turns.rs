@@ -35,18 +35,18 @@ impl Turn {
 pub(crate) struct Turns(Mutex<BTreeMap<String, (Slot, usize)>>);
 
 /// A place in an object's queue. The last one to be dropped removes the queue.
-pub(crate) struct Ticket<'t> {
+pub(crate) struct PlaceInQueue<'t> {
     turns: &'t Turns,
     url: String,
     slot: Slot,
 }
 
 impl Turns {
-    pub(crate) fn join(&self, url: String) -> Ticket<'_> {
+    pub(crate) fn join(&self, url: String) -> PlaceInQueue<'_> {
         let mut queues = self.queues();
         let (slot, users) = queues.entry(url.clone()).or_default();
         *users += 1;
-        Ticket { turns: self, url, slot: slot.clone() }
+        PlaceInQueue { turns: self, url, slot: slot.clone() }
     }
 
     pub(crate) fn objects_in_use(&self) -> usize {
@@ -58,13 +58,13 @@ impl Turns {
     }
 }
 
-impl Ticket<'_> {
+impl PlaceInQueue<'_> {
     pub(crate) async fn turn(&self) -> tokio::sync::MutexGuard<'_, Turn> {
         self.slot.lock().await
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for PlaceInQueue<'_> {
     fn drop(&mut self) {
         let mut queues = self.turns.queues();
         match queues.get_mut(&self.url) {

@@ -3,15 +3,15 @@
 use becalm_apply::{Child, Outcome, Pruned, Skip, Summary, Target};
 use becalm_conditions::{Judge, Readiness, State};
 
-use crate::{Failure, context::Wishes};
+use crate::{Failure, context::Requested};
 
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct Results {
     pub(crate) children: Vec<Readiness>,
     pub(crate) failures: Vec<Failure>,
     /// What was done to which child, under the reason of its Event.
     pub(crate) changes: Vec<(&'static str, Target)>,
-    pub(crate) wishes: Wishes,
+    pub(crate) requested: Requested,
     /// Whether the pass has met a newer parent, and so has not seen how the children stand.
     pub(crate) is_outdated: bool,
     /// Whether a child was refused because only a finalizer could remove it.
@@ -20,13 +20,13 @@ pub(crate) struct Standing {
     pub(crate) patched_parent: Option<serde_json::Value>,
 }
 
-impl Standing {
-    pub(crate) fn new(wishes: Wishes, result: Result<(), Failure>) -> Self {
-        Self { wishes, failures: result.err().into_iter().collect(), ..Self::default() }
+impl Results {
+    pub(crate) fn new(requested: Requested, result: Result<(), Failure>) -> Self {
+        Self { requested, failures: result.err().into_iter().collect(), ..Self::default() }
     }
 
     pub(crate) fn failed(failure: impl Into<Failure>) -> Self {
-        Self::new(Wishes::default(), Err(failure.into()))
+        Self::new(Requested::default(), Err(failure.into()))
     }
 
     pub(crate) fn add_summary(&mut self, summary: &Summary, judge: &Judge) {
@@ -41,7 +41,7 @@ impl Standing {
         summary.errors().for_each(|error| self.fail(Failure::of(error)));
         self.add_deleted(summary.pruned());
         self.patched_parent = summary.parent().cloned();
-        self.wishes.come_back_in(summary.call_again_in());
+        self.requested.come_back_in(summary.call_again_in());
     }
 
     pub(crate) fn add_take_down(&mut self, left: &Pruned) {
@@ -53,7 +53,7 @@ impl Standing {
         left.errors().iter().for_each(|error| self.fail(Failure::of(error)));
         self.is_outdated |= left.skipped().is_some();
         self.add_deleted(left);
-        self.wishes.come_back_in(left.call_again_in());
+        self.requested.come_back_in(left.call_again_in());
     }
 
     fn add_deleted(&mut self, pruned: &Pruned) {
