@@ -1,3 +1,5 @@
+//! A test driver, by which scripts reach the crate. The crate's README has the examples to learn from.
+//!
 //! `combine [--omit-empty]`
 //!
 //! Reads a JSON array of `Affinity` values on standard input, and prints their tidied AND.

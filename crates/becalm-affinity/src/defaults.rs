@@ -87,7 +87,8 @@ fn drop_keys(nodes: &mut NodeAffinity, keys: &BTreeSet<String>) {
             tests.take_if(|tests| tests.is_empty());
         }
     }
-    // Every node meets an alternative that has lost its last test, though the API would read it as none.
+    // A term that has lost its last requirement should match every node, but the API reads an empty
+    // term as matching none.
     let required = &mut nodes.required_during_scheduling_ignored_during_execution;
     required.take_if(|it| it.node_selector_terms.contains(&NodeSelectorTerm::default()));
 }

@@ -80,7 +80,7 @@ impl Nodes {
         Self(match (self.0, other.into().0) {
             (Invalid(error), _) | (_, Invalid(error)) => Invalid(error),
             (All, _) | (_, All) => All,
-            // Of two reasons, keep the one that names a key.
+            // If both sides match nothing, the error that names a key is the more useful one.
             (None(Error::MatchesNothing { .. }), set) | (set, None(_)) | (None(_), set) => set,
             (Some(left), Some(right)) => left.or(right).map_or_else(Invalid, Some),
         })
@@ -97,12 +97,14 @@ impl Nodes {
 }
 
 impl Label {
-    /// It is a number above this one, which may not be negative. Only nodes can be chosen so.
+    /// The label is a number above this one, which may not be negative. Only nodes can be chosen
+    /// so.
     pub fn greater_than(self, number: i64) -> Nodes {
         self.test(Operator::Gt, [number.to_string()].into()).into()
     }
 
-    /// It is a number below this one, which may not be negative. Only nodes can be chosen so.
+    /// The label is a number below this one, which may not be negative. Only nodes can be chosen
+    /// so.
     pub fn less_than(self, number: i64) -> Nodes {
         self.test(Operator::Lt, [number.to_string()].into()).into()
     }

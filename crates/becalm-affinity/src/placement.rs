@@ -57,12 +57,12 @@ struct PodRules {
 }
 
 impl Placement {
-    /// Anywhere.
+    /// A placement with no rule, which lets the pod run anywhere.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Only on these nodes.
+    /// Lets the pod run only on these nodes.
     pub fn require_nodes(self, nodes: impl Into<Nodes>) -> Self {
         self.add("required node affinity", |this| {
             let so_far = Nodes(this.required_nodes.take().map_or(NodeSet::All, NodeSet::Some));
@@ -75,7 +75,7 @@ impl Placement {
         })
     }
 
-    /// Rather on these nodes. A node earns the weight for each alternative that it meets.
+    /// Prefers these nodes. A node earns the weight for each alternative that it meets.
     pub fn prefer_nodes(self, weight: i32, nodes: impl Into<Nodes>) -> Self {
         self.add("preferred node affinity", |this| {
             syntax::weight(weight)?;
@@ -93,9 +93,10 @@ impl Placement {
         })
     }
 
-    /// Only where these pods are. Of several such rules, the scheduler counts only the pods that match
-    /// **all**: two rules do not mean "near a database and near a cache". Use
-    /// [`prefer_near`](Self::prefer_near) for one of them. Rules that no one pod can match are an error.
+    /// Lets the pod run only where these pods are. Of several such rules, the scheduler counts only
+    /// the pods that match **all**: two rules do not mean "near a database and near a cache". Use
+    /// [`prefer_near`](Self::prefer_near) for one of them. Rules that no one pod can match are an
+    /// error.
     ///
     /// While no such pod exists, a pod that matches the rules itself may run anywhere.
     pub fn require_near(self, peers: Peers) -> Self {
@@ -105,24 +106,24 @@ impl Placement {
         })
     }
 
-    /// Rather where these pods are.
+    /// Prefers the places where these pods are.
     pub fn prefer_near(self, weight: i32, peers: Peers) -> Self {
         self.add("preferred pod affinity", |this| this.near.add(Some(weight), peers.resolve()?))
     }
 
-    /// Never where these pods are.
+    /// Keeps the pod away from where these pods are.
     pub fn require_apart(self, peers: Peers) -> Self {
         self.add("required pod anti-affinity", |this| this.apart.add(None, peers.resolve()?))
     }
 
-    /// Rather not where these pods are.
+    /// Prefers the places where these pods are not.
     pub fn prefer_apart(self, weight: i32, peers: Peers) -> Self {
         self.add("preferred pod anti-affinity", |this| {
             this.apart.add(Some(weight), peers.resolve()?)
         })
     }
 
-    /// Never on a node that has one of these pods. Give it the pod's own labels.
+    /// Keeps the pod off any node that has one of these pods. Give it the pod's own labels.
     ///
     /// **This stalls a Deployment's rollout** when no node is free: the new pod waits for an old one to
     /// go, and the old for the new. Set `maxSurge: 0` and `maxUnavailable: 1`. Or, from Kubernetes 1.31,

@@ -23,32 +23,32 @@ pub fn label(key: impl Into<String>) -> Label {
 pub struct Label(String);
 
 impl Label {
-    /// It has this value.
+    /// The label has this value.
     pub fn is(self, value: impl AsRef<str>) -> Requirement {
         self.one_of([value])
     }
 
-    /// It has one of these values. With none, nothing matches.
+    /// The label has one of these values. With none, nothing matches.
     pub fn one_of(self, values: impl IntoIterator<Item = impl AsRef<str>>) -> Requirement {
         self.test(Operator::In, strings(values))
     }
 
-    /// It has one of these values, if there are any. With none, the requirement is left out.
+    /// The label has one of these values, if there are any. With none, the requirement is left out.
     pub fn one_of_if_any(self, values: impl IntoIterator<Item = impl AsRef<str>>) -> Requirement {
         Requirement { if_any: true, ..self.one_of(values) }
     }
 
-    /// It is missing, or has none of these values. With none, the requirement is left out.
+    /// The label is missing, or has none of these values. With none, the requirement is left out.
     pub fn none_of(self, values: impl IntoIterator<Item = impl AsRef<str>>) -> Requirement {
         self.test(Operator::NotIn, strings(values))
     }
 
-    /// It is there.
+    /// The label exists.
     pub fn exists(self) -> Requirement {
         self.test(Operator::Exists, BTreeSet::new())
     }
 
-    /// It is missing.
+    /// The label does not exist.
     pub fn does_not_exist(self) -> Requirement {
         self.test(Operator::DoesNotExist, BTreeSet::new())
     }
@@ -69,11 +69,11 @@ pub struct Requirement {
 /// What a valid requirement comes to.
 pub(crate) enum Meaning {
     Test(Test),
-    /// "None of []"
+    /// Everything matches, as for `none_of([])`.
     Anything,
-    /// "One of [], if there are any"
+    /// The requirement is left out, as for `one_of_if_any([])`.
     LeftOut,
-    /// "One of []"
+    /// Nothing matches, as for `one_of([])`.
     Nothing(Error),
 }
 
@@ -100,7 +100,7 @@ pub(crate) struct Test {
 }
 
 impl Test {
-    /// About what it takes when it is stored.
+    /// About how many bytes the requirement takes when it is stored.
     pub(crate) fn bytes(&self) -> usize {
         let values = self.values.iter().map(|value| value.len() + 2);
         self.key.len() + self.operator.name().len() + values.sum::<usize>() + 6

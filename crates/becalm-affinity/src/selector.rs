@@ -29,9 +29,9 @@ use crate::{
 #[must_use]
 pub struct Selector {
     tests: Tests,
-    /// Whether being left without tests means everything.
+    /// Whether the selector matches everything if it has no requirement.
     is_all: bool,
-    /// Whether it means that the rule is left out.
+    /// Whether the rule is left out if the selector has no requirement.
     is_optional: bool,
     pub(crate) nothing: Option<Error>,
     pub(crate) invalid: Option<Error>,
@@ -99,7 +99,8 @@ impl Selector {
         }
     }
 
-    /// As the API reads it: without tests it is everything, unless a test was left out.
+    /// Reads the selector as the API does: with no requirement it matches everything, unless a
+    /// requirement was left out.
     pub(crate) fn or_all(self) -> Self {
         Self { is_all: !self.is_optional, ..self }
     }

@@ -41,7 +41,8 @@ pub(crate) fn value(key: &str, value: &str) -> Result<(), Error> {
     check(value.is_empty() || is_name(value), &format!("the value of {key}"), value, reason)
 }
 
-/// The server accepts any label value here, and the scheduler then fails on it.
+/// Checks the number of a `Gt` or an `Lt`. The server accepts any label value there, and the
+/// scheduler then fails on it.
 pub(crate) fn bound(key: &str, value: &str) -> Result<(), Error> {
     let is_valid = is_name(value) && value.parse::<i64>().is_ok();
     let reason = "Gt and Lt need a whole number from 0 to 2^63 - 1";

@@ -27,7 +27,7 @@ fn too_many() -> Error {
 pub(crate) struct Term {
     labels: BTreeSet<Test>,
     names: BTreeSet<Test>,
-    /// About what it takes when it is stored.
+    /// About how many bytes the term takes when it is stored.
     bytes: usize,
 }
 
@@ -72,7 +72,7 @@ impl Term {
 #[derive(Clone, Debug)]
 pub(crate) struct Terms {
     shared: Term,
-    /// Empty if `shared` is the only term.
+    /// What each term has besides `shared`. It is empty if `shared` is the only term.
     own: BTreeSet<Term>,
     own_bytes: usize,
 }

@@ -125,7 +125,7 @@ impl Chaos {
         self
     }
 
-    /// Is told in a few words what the search is doing, whenever that changes.
+    /// Calls `show` with a few words on what the search is doing, whenever that changes.
     pub fn on_progress(mut self, show: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.settings.on_progress = Box::new(show);
         self

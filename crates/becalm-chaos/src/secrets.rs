@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::state::{members, text};
 
-/// A shorter value, such as `1` or `on`, would blot out ordinary text and tell nothing.
+/// The shortest value that is withheld. One such as `1` or `on` would blot out ordinary text, and
+/// gives nothing away.
 const SHORTEST: usize = 3;
 
 /// Every value that a Secret has had in any run. An operator may copy one into another object, or

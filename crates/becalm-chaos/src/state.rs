@@ -133,7 +133,8 @@ pub(crate) fn outside_managers(object: &Value) -> impl Iterator<Item = &Value> {
 /// Whether the control plane made the object, and nobody else has written to it.
 pub(crate) fn is_the_control_planes(object: &Value) -> bool {
     if object["metadata"]["managedFields"][0].is_null() {
-        // An object without fields has no manager to tell by.
+        // An object without fields has no managedFields, so the default ServiceAccount is known by
+        // its name.
         return object["kind"] == "ServiceAccount" && object["metadata"]["name"] == "default";
     }
     outside_managers(object).next().is_none()

@@ -1,3 +1,5 @@
+//! A test driver, by which scripts reach the crate. The crate's README has the examples to learn from.
+//!
 //! Reads a JSON array of member conditions on standard input, and prints Available, Progressing and
 //! Degraded.
 

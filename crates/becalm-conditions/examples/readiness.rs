@@ -1,3 +1,5 @@
+//! A test driver, by which scripts reach the crate. The crate's README has the examples to learn from.
+//!
 //! Reads one JSON object a line from standard input, and prints the readiness of each.
 
 use std::{

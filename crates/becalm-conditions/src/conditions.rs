@@ -54,7 +54,7 @@ pub struct Conditions<'l, C = Condition> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Order {
-    /// It may have duplicates, too.
+    /// The list is in the order in which it was stored, and may have duplicates.
     Unknown,
     AsStored,
     ByType,

@@ -41,14 +41,16 @@ impl Folded {
 /// A member, with the name of its object in a fold over many.
 pub(crate) type Named<'n> = (Option<&'n str>, Member);
 
-/// `stored` is the status that the result has in the stored list.
+/// Folds the members into one report. `stored` is the status that the result has in the stored
+/// list.
 pub(crate) fn fold(
     rule: &Rule,
     members: &[Named<'_>],
     stored: Option<Status>,
     now: Timestamp,
 ) -> (Report, Folded) {
-    // Nobody takes a missing Degraded for a failure, nor a missing Available for a success.
+    // With no stored result, Degraded counts as False, as its readers assume. Available has no such
+    // default, so inertia cannot hold it.
     let held = stored.or((rule.polarity == Polarity::FalseIsHealthy).then_some(Status::False));
     let counting = |member: &Member| match (time_left(member, now), held) {
         (Some(_), Some(held)) => rule.polarity.judge(held),
@@ -62,7 +64,8 @@ pub(crate) fn fold(
     let (reason, message) = match shown.first() {
         None => ("NoData".into(), "nothing has reported".into()),
         Some((object, _)) => {
-            // A blip may show in the message of a healthy result, but is not its reason.
+            // A member that inertia holds back may show in the message of a healthy result, but not
+            // in its reason.
             let members = shown.iter().map(|(_, member)| member);
             let causes = members.filter(|member| !all_well || member.health == Health::Good);
             let message = if object.is_some() { by_object(&shown) } else { by_type(&shown) };
@@ -107,7 +110,7 @@ fn reason<'m>(members: impl Iterator<Item = &'m Member>, separator: &str) -> Str
     join(words.collect(), "::", MAX_REASON, |count| format!("And{count}More"))
 }
 
-/// A member's message; for one that is wrong and has none, what else it says.
+/// A member's message. An unhealthy member without one is described by its other fields.
 fn explanation(Member { reading, health, .. }: &Member) -> String {
     match (reading.message.trim(), reading.reason.as_str()) {
         ("", _) if *health == Health::Good => String::new(),

@@ -38,7 +38,8 @@ impl Keeping {
                 let key: Value = serde_json::from_str(key).unwrap_or_default();
                 let known =
                     by_type.entry(key["type"].as_str().unwrap_or_default().into()).or_insert(left);
-                // Of two owners, the later has only confirmed what the earlier wrote.
+                // If two managers own a message, the earlier one wrote it, and the later one
+                // applied the same value.
                 *known = left.min(*known);
             }
         }

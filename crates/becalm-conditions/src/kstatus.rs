@@ -15,12 +15,12 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// One that the next try may not meet.
+    /// A failure that may be gone at the next try.
     pub fn transient(error: impl Display) -> Self {
         Self { message: error.to_string(), is_permanent: false }
     }
 
-    /// One that stays until someone changes something.
+    /// A failure that stays until someone changes something.
     pub fn permanent(error: impl Display) -> Self {
         Self { message: error.to_string(), is_permanent: true }
     }
@@ -114,7 +114,8 @@ impl Problem {
         })
     }
 
-    /// Unlike among the signs of one object, work that goes on matters more here than a pause.
+    /// The order in which problems are named. A child that is progressing comes before a suspended
+    /// one, which is the reverse of how one object is judged.
     fn urgency(&self) -> u8 {
         match self.state {
             State::Failed => 0,

@@ -47,7 +47,7 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// `acted_on` is the metadata of the object that the reconciler was given.
+    /// Begins a pass. `acted_on` is the metadata of the object that the reconciler was given.
     pub fn new(acted_on: &ObjectMeta, now: Timestamp) -> Self {
         Self {
             uid: acted_on.uid.clone(),
@@ -68,8 +68,8 @@ impl Pass {
         self
     }
 
-    /// Opens the conditions of the `latest` version of the object, and stamps `observed_generation`. Pass
-    /// `None` for that if your status has no such field.
+    /// Opens the conditions of the `latest` version of the object, and sets `observed_generation`
+    /// to the generation that was acted on. Pass `None` for that if your status has no such field.
     ///
     /// It changes nothing and returns `None` if a pass for a newer generation has written already, or if
     /// `latest` is another object of the same name.

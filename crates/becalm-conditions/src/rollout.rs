@@ -35,8 +35,8 @@ pub(crate) enum Stage {
 }
 
 impl Pods {
-    /// Of a Deployment, StatefulSet, ReplicaSet or ReplicationController. It is `None` if the wanted
-    /// number cannot be read.
+    /// The counts of a Deployment, StatefulSet, ReplicaSet or ReplicationController. It is `None`
+    /// if the wanted number cannot be read.
     pub(crate) fn of_replicas(object: &Value) -> Option<Self> {
         let spec = &object["spec"];
         let status = &object["status"];
@@ -85,7 +85,7 @@ pub(crate) fn condition<'v>(object: &'v Value, type_: &str) -> &'v Value {
     conditions.rfind(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
 }
 
-/// A Deployment's condition that says so, if it has missed its deadline.
+/// The `Progressing` condition of a Deployment that has missed its deadline.
 pub(crate) fn missed_deadline(deployment: &Value) -> Option<&Value> {
     Some(condition(deployment, "Progressing"))
         .filter(|it| it["reason"] == "ProgressDeadlineExceeded")
@@ -96,7 +96,7 @@ pub(crate) fn holding<'v>(object: &'v Value, type_: &str) -> Option<&'v Value> {
     Some(condition(object, type_)).filter(|it| it["status"] == "True")
 }
 
-/// A Job's condition that says so, if it has failed or is about to.
+/// The condition that shows a Job to have failed, or to be about to.
 pub(crate) fn failure_of_job(job: &Value) -> Option<&Value> {
     holding(job, "Failed").or_else(|| holding(job, "FailureTarget"))
 }

@@ -13,7 +13,7 @@ pub enum Polarity {
     FalseIsHealthy,
 }
 
-/// Worst first.
+/// How a member stands, with the worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Health {
     Bad,
@@ -38,7 +38,7 @@ impl Polarity {
     }
 }
 
-/// A reading that a rule has chosen.
+/// A condition that a rule has chosen to fold.
 pub(crate) struct Member {
     pub(crate) reading: Reading,
     pub(crate) health: Health,
@@ -166,7 +166,8 @@ impl Rule {
         self
     }
 
-    /// Takes out of the list that receives the result whatever a fold may have put there.
+    /// Leaves out the conditions that an earlier fold may have written, so that no result is its
+    /// own member.
     pub(crate) fn drop_results(&self, readings: &mut Vec<Reading>) {
         // Beside `ImagePrunerDegraded`, a bare `Degraded` is taken for its fold.
         let is_folded = |suffix: &&String| {

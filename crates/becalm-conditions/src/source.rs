@@ -80,8 +80,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// `generation` is that object's `metadata.generation`. A condition about an older one counts
-    /// as Unknown.
+    /// The conditions of an object with this `metadata.generation`. A condition about an older
+    /// generation counts as Unknown.
     pub fn new<C: ConditionLike>(conditions: &[C], generation: Option<i64>) -> Self {
         let read = |condition: &C| match (condition.observed_generation(), generation) {
             (Some(observed), Some(generation)) if observed < generation => {

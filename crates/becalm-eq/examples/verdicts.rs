@@ -1,3 +1,5 @@
+//! A test driver, by which scripts reach the crate. The crate's README has the examples to learn from.
+//!
 //! `verdicts [--kubernetes VERSION [--dual-stack]] CASES [CRDS]`: compares many pairs of objects.
 //!
 //! Each line of CASES is `{"id", "manager", "desired", "live", "crd"}`, where `crd` is null or a key

@@ -47,7 +47,7 @@ impl Default for Detector {
 }
 
 impl Detector {
-    /// One that has seen nothing.
+    /// A detector that has seen nothing.
     pub fn new() -> Self {
         Self::default()
     }

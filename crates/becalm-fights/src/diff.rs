@@ -175,7 +175,7 @@ impl<'v> Place<'v> {
         choices.find_map(|names| self.pairs_by(|item| keyed_step(item, &names)))
     }
 
-    /// It is `None` unless each item has a step of its own.
+    /// Pairs the items by a key. It is `None` if an item lacks the key, or shares it with another.
     fn pairs_by(
         &self,
         step_of: impl Fn(&Value) -> Option<Step>,

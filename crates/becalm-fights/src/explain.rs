@@ -72,7 +72,8 @@ fn sides(evidence: &Evidence<'_>, object: &Value, by: &str) -> String {
     if evidence.steps.iter().all(|step| step.writer == Writer::Server) {
         return format!("{path} changes at each write, by a webhook or a default ({by})");
     }
-    // One writer's sides are its values. Of several writers, each is one side.
+    // The message sets the sides of a fight against each other. With one writer those are its
+    // values, and otherwise the writers.
     let has_one_writer = evidence.kind == FightKind::Flapping;
     let is_same_side = |one: &Step, other: &Step| match has_one_writer {
         true => one.value == other.value,
@@ -84,7 +85,8 @@ fn sides(evidence: &Evidence<'_>, object: &Value, by: &str) -> String {
             sides.push(step);
         }
     }
-    // Some removals are traced and some are not, by the second in which they fall.
+    // managedFields have times in whole seconds, so they show the writer of some removals and not
+    // of others.
     if sides.iter().any(|it| it.value.is_none() && it.writer != Writer::Unknown) {
         sides.retain(|it| it.value.is_some() || it.writer != Writer::Unknown);
     }

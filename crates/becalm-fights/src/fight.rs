@@ -17,7 +17,7 @@ pub(crate) struct Key {
 
 impl Key {
     pub(crate) fn bytes(&self) -> usize {
-        // The allocator rounds each of the four up.
+        // The allocator rounds each of the four strings up.
         96 + self.resource.len() + self.group.len() + self.namespace.len() + self.name.len()
     }
 

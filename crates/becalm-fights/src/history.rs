@@ -26,14 +26,14 @@ const REDACTED: &str = "<redacted>";
 
 #[derive(Default)]
 pub(crate) struct History {
-    /// It is kept as text, which takes a tenth of the room.
+    /// The last version of the object. It is kept as text, which takes a tenth of the room.
     last_version: Box<str>,
     is_deleted: bool,
     pub(crate) fields: BTreeMap<String, Series>,
     pub(crate) recreations: Series,
     /// The writes that changed only the server's bookkeeping. Each step's value names the field.
     pub(crate) empty_writes: Series,
-    /// A status rightly moves for a while after this.
+    /// When the spec last changed. The status rightly keeps changing for a while afterwards.
     pub(crate) spec_changed_at: Option<Duration>,
     pub(crate) writes: usize,
 }
@@ -135,7 +135,8 @@ impl History {
         }
     }
 
-    /// `sender` is the manager of the request, if that is known from elsewhere.
+    /// Takes in a version of the object. `sender` is the manager of the request, if an audit log
+    /// tells that.
     pub(crate) fn note_version(&mut self, key: &Key, object: &Value, sender: Writer, at: Duration) {
         let before = self.last_version();
         let differs = |part: &str| {
@@ -221,7 +222,7 @@ impl History {
     }
 }
 
-/// These repeat what another field's change has told.
+/// Whether a field changes only as a result of another, so that its change tells nothing new.
 fn only_follows(path: &str) -> bool {
     path.ends_with(".observedGeneration") || path.contains("/last-applied-configuration")
 }

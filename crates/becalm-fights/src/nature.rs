@@ -92,7 +92,8 @@ fn is_alike_but_for_digits(one: &str, other: &str) -> bool {
     shape(one) == shape(other)
 }
 
-/// It finds a time of day, or a Unix time of these decades in seconds or a smaller unit.
+/// Whether the text has a time of day, or a Unix time of these decades in seconds or a smaller
+/// unit.
 fn has_a_time(text: &str) -> bool {
     let is_unix_time = |digits: &str| {
         matches!(digits.len(), 10 | 13 | 16 | 19) && ("15".."22").contains(&&digits[..2])

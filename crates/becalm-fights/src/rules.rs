@@ -10,9 +10,9 @@ use crate::{
     owners::{Writer, is_control_plane},
 };
 
-/// Two writers have taken a field from each other so often.
+/// How often two writers must take a field from each other to be in a fight.
 const HANDOVERS: usize = 5;
-/// One writer has changed a field so often, at this rate a minute or more.
+/// How often one writer must change a field to be in a loop, and at what rate a minute.
 const QUICK_CHANGES: (usize, f64) = (8, 25.0);
 /// So many changes are a loop at any rate, and even when they have ended.
 pub(crate) const MANY_CHANGES: usize = 20;
@@ -34,7 +34,8 @@ pub(crate) struct Evidence<'h> {
     pub(crate) per_minute: f64,
 }
 
-/// With no `now`, only what has gone on for long counts.
+/// The evidence of loops in an object's history. With no `now`, only those that have gone on for
+/// long count.
 pub(crate) fn evidence<'h>(
     key: &Key,
     history: &'h History,
@@ -109,7 +110,8 @@ fn of_two_writers<'h>(
     series: &'h Series,
 ) -> Option<(FightKind, Vec<&'h Step>)> {
     let steps = latest(series, LONGEST_GAP);
-    // Parts of a status, and addresses, come and go by their one writer's hand.
+    // A status and an Endpoints object have one writer, so a removal there is that writer's own
+    // doing.
     let has_one_writer = is_in_status(path) || key.resource.starts_with("endpoint");
     let is_handover = |pair: &&[&Step]| {
         pair[0].writer != pair[1].writer
@@ -132,7 +134,7 @@ fn of_two_writers<'h>(
     Some((kind, steps))
 }
 
-/// Only the steps from `since` on count.
+/// The evidence of a loop that has one writer. Only the changes from `since` on count.
 fn of_one_writer<'h>(
     path: &str,
     series: &'h Series,

@@ -39,7 +39,7 @@ pub(crate) struct Requested {
 }
 
 impl Requested {
-    /// The earliest time that anyone asks for stands.
+    /// Asks for another pass within this time. The earliest of all such requests counts.
     pub(crate) fn come_back_in(&mut self, time: Option<Duration>) {
         self.call_again_in = self.call_again_in.into_iter().chain(time).min();
     }

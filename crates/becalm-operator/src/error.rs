@@ -12,7 +12,7 @@ pub enum Error {
     #[error("the lease {lease} was lost: {reason}")]
     #[non_exhaustive]
     LeaseLost {
-        /// Its namespace and name.
+        /// The Lease's namespace and name.
         lease: String,
         /// Who has taken it, or why it was not renewed.
         reason: String,
@@ -50,8 +50,8 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// One that no retry can cure. The parent is `Stalled`, and the next pass comes with its next change,
-    /// or in some ten minutes.
+    /// A failure that no retry can cure. The parent is `Stalled`, and the next pass comes with its
+    /// next change, or in some ten minutes.
     pub fn permanent(error: impl Into<AnyError>) -> Self {
         Self { is_permanent: true, ..Self::of(&*error.into()) }
     }

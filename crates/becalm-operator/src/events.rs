@@ -20,7 +20,7 @@ pub(crate) struct Notice {
     pub(crate) note: String,
 }
 
-/// One for each kind of change, and one for all failures.
+/// The Events of a pass: one for each kind of change, and one for all failures.
 pub(crate) fn notices(results: &Results) -> Vec<Notice> {
     let of_changes = ["Created", "Updated", "Replacing", "Pruned"].map(|reason| {
         let changes = results.changes.iter().filter(|(it, _)| *it == reason);
@@ -36,7 +36,8 @@ impl Notice {
         self.reason == FAILED
     }
 
-    /// What makes two notices the same. A failure's words with digits are often a time or a request's id.
+    /// What two Events must share to count as repeats. Words with digits are left out of a failure,
+    /// since they are often a time or a request's id.
     pub(crate) fn gist(&self) -> (&str, Vec<&str>) {
         let counts = |word: &&str| !self.is_failure() || !word.contains(char::is_numeric);
         (self.reason, self.note.split_whitespace().filter(counts).collect())
@@ -59,7 +60,7 @@ impl Notice {
         }
     }
 
-    /// Gives the reason if the Event could not be published.
+    /// Publishes one Event on the parent. The error is the reason why that failed.
     pub(crate) async fn publish(
         &self,
         client: &Client,

@@ -4,7 +4,7 @@ use kube::core::ObjectMeta;
 
 /// The finalizers that are ours.
 pub(crate) struct Finalizers {
-    /// That of the user's clean-up, which every parent gets.
+    /// The finalizer of the user's clean-up, which every parent gets.
     pub(crate) of_clean_up: Option<String>,
     /// Without a clean-up, a parent gets this one when a child first needs it.
     pub(crate) of_children: String,
@@ -14,7 +14,8 @@ pub(crate) struct Finalizers {
 pub(crate) enum Stage<'f> {
     /// The finalizer has to be stored before the reconciler may run.
     Hold(&'f str),
-    /// If the parent is not held, its set refuses a child that the collector would not take.
+    /// The reconciler runs. Unless a finalizer of ours holds the parent, the set refuses a child
+    /// that the garbage collector would not delete.
     Reconcile { is_held: bool },
     /// The sets are taken down, and then our finalizers are removed.
     Finalize { cleans_up: bool },
@@ -23,7 +24,7 @@ pub(crate) enum Stage<'f> {
 }
 
 impl Finalizers {
-    /// Those of ours that the parent has.
+    /// Our finalizers that the parent has.
     pub(crate) fn on(&self, parent: &ObjectMeta) -> Vec<&str> {
         let listed = parent.finalizers.as_deref().unwrap_or_default();
         let ours = self.of_clean_up.iter().chain([&self.of_children]);

@@ -24,11 +24,11 @@ pub(crate) struct Memory {
     written: Option<(u64, Instant)>,
     /// The generation whose passes have failed, and how many of them in a row.
     failed: (Option<i64>, u32),
-    /// The digests of the latest notices.
+    /// A hash of each of the latest Events, with its time.
     published: VecDeque<(u64, Instant)>,
 }
 
-/// How a cached parent stands to our last write of it.
+/// Whether a cached parent includes our last write to it.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Freshness {
     Current,
@@ -68,14 +68,15 @@ impl Memory {
         }
     }
 
-    /// Gives the number of passes for this generation that have failed in a row before this one.
+    /// Counts a pass, and returns how many passes for this generation had failed in a row before
+    /// it.
     pub(crate) fn count_pass(&mut self, generation: Option<i64>, has_failed: bool) -> u32 {
         let before = if self.failed.0 == generation { self.failed.1 } else { 0 };
         self.failed = (generation, if has_failed { before.saturating_add(1) } else { 0 });
         before
     }
 
-    /// Whether this has not been told of late. It counts as told from now on.
+    /// Whether this Event has not been published of late. It counts as published from now on.
     pub(crate) fn is_news(&mut self, notice: impl Hash, now: Instant) -> bool {
         let mut hasher = DefaultHasher::new();
         notice.hash(&mut hasher);

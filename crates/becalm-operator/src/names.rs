@@ -16,7 +16,8 @@ pub(crate) fn finalizer(manager: &str) -> String {
     format!("v1.children.becalm.rs/{}", label(manager))
 }
 
-/// One program may run an operator for each of several kinds.
+/// The default name of the Lease. It includes the plural, since one program may run an operator for
+/// each of several kinds.
 pub(crate) fn lease(manager: &str, plural: &str) -> String {
     format!("{}.{}", label(manager), label(plural))
 }

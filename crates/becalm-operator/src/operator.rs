@@ -64,8 +64,8 @@ pub(crate) struct Settings<K: Parent> {
 }
 
 impl<K: Parent> Operator<K> {
-    /// `name` is the field manager of all that it writes, and so tells its children from others'. Never
-    /// change it.
+    /// An operator with the safe defaults. `name` is the field manager of all that it writes, by
+    /// which it knows its own children. Never change it.
     pub fn new(client: Client, name: &str) -> Self {
         let lease = names::lease(name, &K::plural(&()));
         let settings = Settings {

@@ -42,7 +42,7 @@ pub(crate) fn controller<K: Parent>(
         Some(names) => names.iter().cloned().map(Some).collect(),
         None => vec![None],
     };
-    // Each watch has its own pauses, so a namespace that is forbidden does not hold up the others.
+    // Each watch has its own backoff, so a namespace that is forbidden does not hold up the others.
     let watches = namespaces.iter().enumerate().map(|(index, namespace)| {
         let api = Watched::<K>::api(client, namespace.as_deref());
         let events = watcher::watcher(api, watcher::Config::default()).default_backoff();
@@ -73,8 +73,8 @@ impl<K: Parent> Parents<K> {
         Self { sources: namespaces.into_iter().map(source).collect(), writer, memories }
     }
 
-    /// Gives the parent that needs a pass. A store would take a list for all that there is, so a list is
-    /// turned into single changes.
+    /// Puts a watch event into the store, and returns the parent that needs a pass. The store would
+    /// take one namespace's list for all parents, so a list is turned into single changes.
     fn take_in(
         &mut self,
         index: usize,

@@ -48,7 +48,7 @@ pub(crate) struct Ending {
 struct Pass<'p, K: Parent, R, C> {
     runner: &'p Runner<'p, K, R, C>,
     api: Api<Watched<K>>,
-    /// The latest copy that is known.
+    /// The latest known version of the parent.
     parent: Watched<K>,
     memory: &'p mut Memory,
     /// Whether the parent has gone, or is going and is no longer ours to report on.
@@ -140,7 +140,7 @@ where
         Ok(results)
     }
 
-    /// Goes on from a copy that the server has just given.
+    /// Continues the pass with a version of the parent that the server has just returned.
     fn take_in(&mut self, parent: Watched<K>) {
         self.memory.note_version(parent.meta(), Instant::now());
         self.parent = parent;
@@ -223,7 +223,8 @@ where
         Ok(())
     }
 
-    /// The user's own fields may be what is refused. The second try leaves them out, and tells of that.
+    /// Writes the status. If that is refused, the user's own fields may be the cause. A second try
+    /// then leaves them out, and reports the refusal.
     async fn report(&mut self, pass: becalm_conditions::Pass, results: &mut Results) {
         let pass = pass.keep_messages(BETWEEN_MESSAGES);
         let Err(failure) = self.write_status(&pass, results).await else { return };

@@ -8,8 +8,9 @@ const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
 const AFTER_PERMANENT_FAILURE: Duration = Duration::from_secs(600);
 
-/// `failed_before` counts the passes that have failed in a row before this one. `chance` is between 0 and
-/// 1, and keeps parents that failed together from coming back together.
+/// The time until the next pass. `failed_before` counts the passes that have failed in a row before
+/// this one. `chance` is between 0 and 1, and keeps parents that failed together from coming back
+/// together.
 pub(crate) fn delay(
     failures: &[Failure],
     failed_before: u32,

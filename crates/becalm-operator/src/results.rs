@@ -1,4 +1,4 @@
-//! What a pass has come to, gathered from its reconciler and its set.
+//! The results of a pass, gathered from its reconciler and its set.
 
 use becalm_apply::{Child, Outcome, Pruned, Skip, Summary, Target};
 use becalm_conditions::{Judge, Readiness, State};
@@ -60,7 +60,8 @@ impl Results {
         self.changes.extend(pruned.deleted().iter().map(|it| ("Pruned", it.clone())));
     }
 
-    /// The reconciler has often returned the very error that the set has kept.
+    /// Adds a failure, unless it is there already. The reconciler often returns the very error that
+    /// the set has kept.
     pub(crate) fn fail(&mut self, failure: Failure) {
         let message = failure.to_string();
         if !self.failures.iter().any(|it| it.to_string().contains(&message)) {
@@ -78,7 +79,8 @@ fn reason(outcome: &Outcome) -> Option<&'static str> {
     }
 }
 
-/// It is `None` for a child that does not count, and for one whose error counts in its place.
+/// A child's readiness. It is `None` for a child that does not count, and for one whose error is
+/// reported in its place.
 fn readiness(child: &Child, judge: &Judge) -> Option<Readiness> {
     let progressing = |reason, message: &str| Readiness::new(State::Progressing, reason, message);
     if let Some(fight) = child.fight() {

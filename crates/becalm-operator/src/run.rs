@@ -123,7 +123,8 @@ impl<K: Parent, C: AsyncFn(&K, &Context<'_>) -> Result<(), Failure>> Operator<K,
         let controller = settings.of_controller.iter().fold(controller, |it, change| change(it));
         let store = controller.store();
 
-        // kube spawns each pass, which an async closure does not allow. So its tasks only wait for ours.
+        // kube spawns each pass, and Rust cannot require that an async closure's future is `Send`.
+        // So kube's tasks only hand the pass to this future, and wait for its result.
         let (sender, requests) = mpsc::unbounded();
         let request = move |parent: Arc<Watched<K>>, _| {
             let (answer, answered) = oneshot::channel();

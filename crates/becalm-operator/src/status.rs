@@ -1,4 +1,4 @@
-//! Puts what a pass has come to into its parent's status.
+//! Puts the results of a pass into its parent's status.
 
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+//! A test driver, by which scripts reach the crate. The crate's README has the examples to learn from.
+//!
 //! `contend KUBECONFIG WRITERS INCREMENTS [--separate]`
 //!
 //! Each writer adds 1 to `data.count` of the ConfigMap `default/counter`, INCREMENTS times. The

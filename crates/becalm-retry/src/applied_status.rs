@@ -23,7 +23,8 @@ fn owned<'l>(live: &'l Value, manager: &str) -> &'l Value {
     ours.map_or(&Value::Null, |it| &it["fieldsV1"]["f:status"])
 }
 
-/// Whether the manager's last apply of the status was this one, and still stands.
+/// Whether this manager's last apply of the status had these values, and nobody has changed them
+/// since.
 pub(crate) fn is_in_place(status: &Value, live: &Value, manager: &str) -> bool {
     live["metadata"]["managedFields"][0].is_object()
         && matches(status, &live["status"], owned(live, manager))
@@ -57,7 +58,8 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// `owned` is our part of the field set at this place, or null if we own nothing here.
+/// Whether an apply of `wanted` would leave `stored` as it is. `owned` is our part of the field set
+/// at this place, or null if we own nothing here.
 fn matches(wanted: &Value, stored: &Value, owned: &Value) -> bool {
     let mut inside =
         owned.as_object().into_iter().flat_map(Map::iter).filter(|(key, _)| *key != ".").peekable();

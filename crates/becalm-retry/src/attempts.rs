@@ -13,7 +13,7 @@ pub(crate) struct Attempts<'a> {
     pub(crate) called_at: Instant,
     /// What the server said last.
     pub(crate) last_message: Option<String>,
-    /// Set from the moment that a write is sent until it is known not to have been stored.
+    /// This is true from the moment that a write is sent until it is known not to have been stored.
     pub(crate) may_have_written: bool,
 }
 
@@ -55,7 +55,7 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    /// Makes a failure say so, if a write of this call may have been stored.
+    /// Marks an error with `may_have_been_written`, if a write of this call may have been stored.
     pub(crate) fn disclose<E>(&self, error: Error<E>) -> Error<E> {
         match error {
             _ if !self.may_have_written => error,

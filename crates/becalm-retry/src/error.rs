@@ -64,7 +64,7 @@ pub enum Error<E = Infallible> {
         /// The object or operation.
         object: String,
     },
-    /// Another object has taken its name.
+    /// The object has gone, and another has taken its name.
     #[error("{object} was deleted and created again meanwhile")]
     #[non_exhaustive]
     Recreated {
@@ -160,7 +160,7 @@ fn reason(status: &Status) -> String {
     }
 }
 
-/// kube prints a refusal with all of its `Status`.
+/// The text of a client's error. For a refusal, kube's own would print the whole `Status`.
 fn client_reason(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error { reason(status) } else { error.to_string() }
 }

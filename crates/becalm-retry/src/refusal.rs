@@ -14,7 +14,7 @@ const STALE: [&str; 3] = [
 ];
 
 pub(crate) enum Refusal<E> {
-    /// The one that a retry cures, with the server's message.
+    /// The resource version was stale, which a retry cures. This holds the server's message.
     Stale(String),
     Final(Error<E>),
     Other,

@@ -248,8 +248,9 @@ impl Retry {
         let queued_at = Instant::now();
         let work = async {
             let mut turn = place.turn().await;
-            // A call that is cut off wastes the server's time, and loses the answer that the next
-            // would start from. In a long queue that would happen to every call.
+            // A call that has too little time left does not start. It would waste the server's
+            // time, and lose the answer that the next call starts from. In a long queue that would
+            // happen to every call.
             let time_left = self.deadline.saturating_sub(queued_at.elapsed());
             if time_left < turn.time_needed().min(self.deadline / 2) {
                 return Err(attempts.give_up(true));

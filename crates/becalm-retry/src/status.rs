@@ -21,8 +21,9 @@ pub(crate) fn is_by_admission(status: &Status) -> bool {
     status.message.starts_with("admission webhook") || status.message.contains("AdmissionPolicy '")
 }
 
-/// The server names a missing object in the details of its 404. For a missing kind or version it has no
-/// name to give, and neither has a proxy. Their words differ, and so do not count.
+/// Whether a 404 is about the kind. The server names a missing object in the details. For a missing
+/// kind or version it has no name to give, and neither has a proxy. Their words differ, and so do
+/// not count.
 pub(crate) fn is_kind_not_served(status: &Status) -> bool {
     let names_nothing = status.details.as_ref().is_none_or(|details| details.name.is_empty());
     status.code == 404

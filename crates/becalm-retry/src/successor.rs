@@ -5,9 +5,10 @@
 
 use serde_json::Value;
 
-/// The server's name for a writer that gives neither a field manager nor a user agent, as kube does not.
+/// The server's name for a writer that sends neither a field manager nor a user agent. kube sends
+/// neither by default.
 const NAMELESS: &str = "unknown";
-/// The server makes these entries in the course of anyone's write.
+/// The server adds these entries of managedFields by itself, during anyone's write.
 const MADE_UP: [&str; 2] = ["ancient-changes", "before-first-apply"];
 
 /// A write that was sent, as the object before and after our change.

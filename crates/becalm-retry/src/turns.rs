@@ -11,7 +11,8 @@ type Slot = Arc<tokio::sync::Mutex<Turn>>;
 /// What passes from one turn to the next.
 #[derive(Default)]
 pub(crate) struct Turn {
-    /// It is empty while a turn is under way, in case that is cancelled.
+    /// The server's last answer. It is taken out during a turn, so that a cancelled turn leaves
+    /// nothing stale behind.
     pub(crate) last: Option<Answer>,
     /// A moving average of how long a write takes.
     usual_time: Duration,
@@ -23,7 +24,7 @@ impl Turn {
             if self.usual_time.is_zero() { time } else { (self.usual_time * 3 + time) / 4 };
     }
 
-    /// Enough for a read and a write that are somewhat slower than usual.
+    /// The time for a read and a write that are somewhat slower than usual.
     pub(crate) fn time_needed(&self) -> Duration {
         self.usual_time * 3
     }

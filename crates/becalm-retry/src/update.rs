@@ -32,7 +32,7 @@ pub struct Updated<K> {
     is_secret: bool,
 }
 
-/// Leaves a Secret out.
+/// Leaves the object out if it is a Secret.
 impl<K: fmt::Debug> fmt::Debug for Updated<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let object: &dyn fmt::Debug = if self.is_secret { &"<withheld>" } else { &self.object };
@@ -80,7 +80,7 @@ pub(crate) struct Update<'u, 'a, K, F> {
     wire: &'u Wire<'u>,
     part: Part,
     attempts: &'u mut Attempts<'a>,
-    /// It edits the object, or gives the status to apply.
+    /// The caller's closure. It edits the object, or gives the status to apply.
     change: F,
     /// The object that this update is about, once one has been seen.
     uid: Option<String>,
@@ -102,7 +102,8 @@ where
         Self { wire, part, attempts, change, uid: None, last_sent: None, kind: PhantomData }
     }
 
-    /// `last` passes from turn to turn.
+    /// Runs the update. `last` is the server's last answer for this object, which each turn hands
+    /// to the next.
     pub(crate) async fn run(
         mut self,
         cached: Option<&K>,
@@ -121,8 +122,8 @@ where
                 Some(answer) => answer,
                 None => self.read().await?,
             };
-            // An answer from before this call is good for a write, which the server checks, but
-            // for no other conclusion.
+            // An answer from before this call may be stale. A write can start from it, since the
+            // server checks the version. "No change" and errors need a fresh one.
             let is_current = base.asked_at >= self.attempts.called_at;
             if is_current {
                 self.uid = uid(&base).map(Into::into);
@@ -140,8 +141,9 @@ where
                 }
                 Err(error) => return Err(error),
             };
-            // Writes that are bound to one version cannot both be stored. A later version may be the
-            // result of our own write, and the change is not found to be there.
+            // The answer to our write was lost, and the object has moved on without showing the
+            // change. Only one write can follow a version, so the next version tells whether ours
+            // was stored.
             let sent = Sent { base: base.object, changed: body };
             if self.attempts.may_have_written
                 && let Some(earlier) =
@@ -244,7 +246,7 @@ where
             .map_err(|pointer| Error::UnmatchedItem { object: self.wire.label.clone(), pointer })
     }
 
-    /// `stored` is the server's own answer, if the object is from one.
+    /// Calls the closure. `stored` is the server's own JSON, if the object was read from it.
     fn edit(&mut self, mut object: K, stored: Option<&Value>) -> Result<Edited<K>, Error<E>> {
         let wire = self.wire;
         let to_json = |object: &K| serde_json::to_value(object).map_err(|e| wire.json_error(&e));
@@ -302,7 +304,8 @@ enum Prepared<K> {
     Write(Value),
 }
 
-/// A patch that no longer fits is refused before its version is looked at: 422, blaming no field.
+/// Whether a refused patch may only be stale. The server refuses one that no longer fits before it
+/// looks at the version, with a 422 that blames no field.
 fn calls_for_a_read(refusal: &Status) -> bool {
     let mut causes = refusal.details.iter().flat_map(|details| &details.causes);
     let is_outdated =

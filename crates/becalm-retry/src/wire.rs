@@ -21,11 +21,11 @@ use crate::{
     status::{self, WITHHELD},
 };
 
-/// kube's own figures for sending a request again.
+/// The limits on sending a request again are the same as kube's.
 const MOST_RESENDS: u32 = 15;
 const FIRST_RESEND: Duration = Duration::from_millis(5);
 
-/// The server sends the events that it already has at once.
+/// How long to watch for the next version. The server sends the events that it already has at once.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
@@ -44,7 +44,7 @@ pub(crate) struct Wire<'w> {
     pub(crate) manager: Option<&'w str>,
     is_status: bool,
     pub(crate) is_secret: bool,
-    /// For people: `configmaps default/settings`.
+    /// The object's name in errors, such as `configmaps default/settings`.
     pub(crate) label: String,
 }
 

@@ -44,7 +44,8 @@ impl Sources {
             return if path.is_file() { Ok(path) } else { cached(program, asked) };
         }
 
-        // These two must be of the API server's own version, wherever that comes from.
+        // The scheduler and the controller manager must have the API server's version, wherever
+        // that comes from.
         let server = version_of(&self.locate(Program::ApiServer)?)?;
         if path.is_file() {
             let found = version_of(&path)?;

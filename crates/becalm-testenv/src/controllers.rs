@@ -11,8 +11,8 @@ const NODE_LIFECYCLE: Names = ["node-lifecycle-controller", "nodelifecycle"];
 const ATTACHER: Names = ["persistentvolume-attach-detach-controller", "attachdetach"];
 const EXPANDER: Names = ["persistentvolume-expander-controller", "persistentvolume-expander"];
 
-/// The binder deletes the folder of a released `hostPath` volume, and no node here sends the
-/// heartbeats that the lifecycle controller waits for.
+/// The controllers that stay off. The binder deletes the folder of a released `hostPath` volume,
+/// and no node here sends the heartbeats that the lifecycle controller waits for.
 const OFF_UNLESS_NAMED: [Names; 4] = [BINDER, NODE_LIFECYCLE, ATTACHER, EXPANDER];
 const FOR_SERVICE_ACCOUNTS: [&str; 2] =
     ["serviceaccount-controller", "root-ca-certificate-publisher-controller"];

@@ -15,7 +15,8 @@ pub(crate) fn etcd(folder: &Path, port: u16, peer_port: u16) -> Vec<String> {
         format!("--initial-advertise-peer-urls={peer}"),
         format!("--initial-cluster=default={peer}"),
         "--unsafe-no-fsync".into(),
-        // A lone member elects itself after one timeout, which is a second by default.
+        // A lone etcd member elects itself only after one election timeout, which is a second by
+        // default.
         "--heartbeat-interval=10".into(),
         "--election-timeout=100".into(),
     ]
@@ -47,7 +48,7 @@ pub(crate) fn api_server(options: &Builder, endpoint: &Endpoint, etcd_port: u16)
         format!("--service-account-issuer=https://127.0.0.1:{port}"),
         format!("--audit-policy-file={folder}/audit-policy.json"),
         format!("--audit-log-path={}", endpoint.audit_log().display()),
-        // Megabytes; a rotation would lose our place in the log.
+        // The size is in megabytes. A rotation of the log would lose our place in it.
         "--audit-log-maxsize=1000000".into(),
         format!("--disable-admission-plugins={}", plugins_off.join(",")),
         // With these, every address that the server listens on or dials is loopback.
@@ -65,7 +66,7 @@ pub(crate) fn api_server(options: &Builder, endpoint: &Endpoint, etcd_port: u16)
 pub(crate) fn scheduler(options: &Builder, user: &User) -> Vec<String> {
     let mut flags = vec![
         format!("--kubeconfig={}", user.kubeconfig().display()),
-        // It would otherwise listen on every address.
+        // Without this, the program listens on every address.
         "--secure-port=0".into(),
         "--leader-elect=false".into(),
         "--kube-api-qps=500".into(),
@@ -88,7 +89,7 @@ pub(crate) fn controller_manager(
         format!("--service-account-private-key-file={folder}/apiserver.key"),
         format!("--root-ca-file={folder}/apiserver.crt"),
         "--enable-dynamic-provisioning=false".into(),
-        // It creates this folder, which is a system one by default.
+        // The controller manager creates this folder, which is a system one by default.
         format!("--flex-volume-plugin-dir={folder}/flex"),
     ]);
     flags

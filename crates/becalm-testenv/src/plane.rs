@@ -34,7 +34,7 @@ pub(crate) struct Plane {
     pub(crate) admin: User,
     pub(crate) version: String,
     pub(crate) minor_version: u32,
-    /// A panic leaves it sound: a process is either in its list or has ended.
+    /// A panic cannot leave the folder half changed: a process is either in its list or has ended.
     folder: AssertUnwindSafe<Mutex<Folder>>,
     collector: Option<Launch>,
     api_server: Launch,
@@ -75,7 +75,7 @@ impl Plane {
         folder.spawn(api_server.clone())?;
         let (admin, version) = wait_for(&mut folder, role, || probe::api_server(&endpoint)).await?;
 
-        // Each with its user, and a resource whose watch shows that it is up.
+        // Each program comes with its user, and with a resource whose watch shows that it is up.
         let mut clients = Vec::new();
         if options.scheduler {
             let flags = flags::scheduler(options, &endpoint.user(Some(SCHEDULER), &[]).await?);

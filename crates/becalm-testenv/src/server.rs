@@ -19,7 +19,7 @@ use crate::{Audit, Builder, Error, Kubelet, User, kubelet, plane::Plane};
 /// # Ok(()) }
 /// ```
 pub struct TestServer {
-    /// First, so that it stops before the server that it watches.
+    /// This field comes first, so that the kubelet stops before the server that it watches.
     pub(crate) kubelet: Option<kubelet::Running>,
     pub(crate) plane: Plane,
 }

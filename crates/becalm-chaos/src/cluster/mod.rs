@@ -26,7 +26,7 @@ const LIMIT: Duration = Duration::from_secs(60);
 const FIELD_MANAGER: &str = "becalm-chaos";
 
 pub(crate) struct Cluster {
-    /// First, so that its watches end before the server does.
+    /// This field comes first, so that the watches end before the server does.
     pub(crate) mirror: Mirror,
     pub(crate) server: TestServer,
     /// The user that the operator acts as.

@@ -69,7 +69,8 @@ impl Judge<'_> {
     }
 }
 
-/// Narrows a difference from the whole scenario to what a variant of it does not explain either.
+/// Reduces a difference to the part that also differs from a run that leaves the interrupted step
+/// out.
 fn remains(key: &Key, difference: &mut Difference, from_variant: Option<Difference>) -> bool {
     match (difference, from_variant) {
         (_, None) => false,

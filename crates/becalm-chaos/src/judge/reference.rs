@@ -84,7 +84,8 @@ impl Reference {
             let is_optional = versions.len() < samples.len();
             let mut pattern = Pattern::learn(&versions);
             if is_optional && versions.len() < 2 {
-                // One sighting cannot tell what varies.
+                // An object that only one run has shown cannot tell which of its fields vary, so
+                // none is compared.
                 pattern.loose.insert(Path::default());
             }
             (key.clone(), Pattern { is_optional, ..pattern })

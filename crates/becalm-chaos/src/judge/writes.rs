@@ -25,7 +25,8 @@ const SHOWN_WRITES: usize = 6;
 const WORDS_OF_A_REFUSAL: [&str; 3] = ["injected by", "InternalError", "Internal Server Error"];
 
 impl Judge<'_> {
-    /// Gives `refused`, `hidden` and `restless`. The first explains the last, and replaces it.
+    /// Finds `refused`, `hidden` and `restless`. A refusal explains why the operator keeps writing,
+    /// so `refused` replaces `restless`.
     pub(super) fn failing_writes(&self, stage: &Stage) -> Vec<Sighting> {
         let mut sightings = Vec::new();
         match self.disturbance.map(|it| &it.what) {
@@ -88,8 +89,8 @@ impl Judge<'_> {
         stage.while_refused.last().is_some_and(lacks_it)
     }
 
-    /// It cannot be known which resource a child belongs to, so all that the step is about must
-    /// claim to be healthy.
+    /// Finds a status that hides refused writes. A child's parent cannot be known, so every
+    /// resource of the step must claim to be healthy.
     fn hidden(&self, step: usize, refused: &str, states: &[State]) -> Option<Sighting> {
         let last = states.last()?;
         let resources_in = |manifests: Vec<&Value>| -> Vec<&Key> {
@@ -164,7 +165,8 @@ impl Judge<'_> {
         counts.into_values().find(|(_, count)| count * 2 > most)
     }
 
-    /// A line counts only if the server really answered with a conflict that often.
+    /// Finds conflicts in the operator's output. They count only if the server really answered with
+    /// that many.
     pub(super) fn noisy(&self, run: &Run) -> Option<Sighting> {
         let conflicts = || run.writes().filter(|write| write.code == 409);
         let count = run

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A run whose state looks right goes on after a silence between these two.
+/// The bounds of the silence after which a run goes on, if its state looks right.
 const SHORTEST_GLANCE: Duration = Duration::from_millis(400);
 const LONGEST_GLANCE: Duration = Duration::from_secs(3);
 /// The namespace controller waits five seconds before it empties a namespace, and again after.
@@ -35,11 +35,12 @@ impl Habits {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pace {
-    /// The silence that is rest, if the state looks right.
+    /// After this much silence the operator is at rest, if the state looks right.
     pub(crate) glance: Duration,
-    /// The silence that is rest whatever the state.
+    /// After this much silence the operator is at rest, whatever the state.
     pub(crate) quiet: Duration,
-    /// The same after a write that failed, since operators wait before they try again.
+    /// As `quiet`, after a write that failed. It is longer, since operators wait before they try
+    /// again.
     quiet_after_failure: Duration,
     /// An operator that polls has until then to show that it has looked again.
     longest_poll: Duration,
@@ -54,7 +55,7 @@ pub(crate) struct Pace {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Signs {
     pub(super) elapsed: Duration,
-    /// Since the last write, change in the cluster, or first read of a URL.
+    /// The time since the last write, change in the cluster, or first read of a URL.
     pub(super) silence: Duration,
     /// How often an operator without watches has read the same URL during the silence.
     pub(super) polls: Option<usize>,
@@ -69,14 +70,14 @@ pub(super) struct Signs {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Verdict {
     Busy,
-    /// It is at rest if the state looks right.
+    /// The operator has paused, and is at rest if the state looks right.
     Paused,
     AtRest,
     Restless,
 }
 
 impl Pace {
-    /// For undisturbed runs, when nothing is known about the operator.
+    /// The pace of undisturbed runs, when nothing is known about the operator.
     pub(crate) fn survey(patience: Duration) -> Self {
         let quiet = patience * 2 / 5;
         Self {
@@ -90,12 +91,12 @@ impl Pace {
         }
     }
 
-    /// For first runs that failed, to see if the operator only needed more time.
+    /// The pace for repeating first runs that failed, to see if the operator only needed more time.
     pub(crate) fn second_survey(patience: Duration) -> Self {
         Self { stall: patience, limit: patience * 4, ..Self::survey(patience) }
     }
 
-    /// For the bulk of the runs. What looks wrong at this pace is only a suspicion.
+    /// The pace of most runs. What looks wrong at this pace is only a suspicion.
     pub(crate) fn brisk(patience: Duration, habits: Habits) -> Self {
         let quiet = (habits.pause * 2 + Duration::from_secs(1)).max(LONGEST_GLANCE).min(patience);
         Self {
@@ -108,7 +109,7 @@ impl Pace {
         }
     }
 
-    /// For confirming a suspicion.
+    /// The pace for confirming a suspicion.
     pub(crate) fn patient(patience: Duration, habits: Habits) -> Self {
         Self {
             quiet: patience,

@@ -29,7 +29,7 @@ pub(crate) struct Script<'a> {
     pub(crate) disturbance: Option<&'a Disturbance>,
     pub(crate) names: &'a Names,
     pub(crate) pace: Pace,
-    /// Without it, each step waits for a long silence.
+    /// The test of each step's state. Without one, each step waits for a long silence.
     pub(crate) looks_right: Option<LooksRight<'a>>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct Player<'a> {
 }
 
 impl<'a> Player<'a> {
-    /// The cluster must be at its baseline, and needs a reset afterwards.
+    /// Plays one run. The cluster must be at its baseline, and needs a reset afterwards.
     pub(crate) async fn play(
         cluster: &'a Cluster,
         operator: &'a Operator,

@@ -40,13 +40,13 @@ pub(super) enum Waited {
 }
 
 enum Process {
-    /// The disturbance keeps it down.
+    /// The disturbance keeps the operator from running.
     Down,
     Up {
         running: Running,
         since: Instant,
     },
-    /// It has exited by itself, and is restarted as a pod's container would be.
+    /// The operator has exited by itself, and is restarted as a pod's container would be.
     Restarting {
         at: Instant,
     },
@@ -115,7 +115,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Returns once nothing that the operator has sent can still be stored.
+    /// Kills the operator, and returns once nothing that it has sent can still be stored.
     pub(super) async fn kill(&mut self) -> Result<(), Error> {
         let deadline = Instant::now() + self.pace.limit;
         if let Process::Up { mut running, .. } = mem::replace(&mut self.process, Process::Down) {

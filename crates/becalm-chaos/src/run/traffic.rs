@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub(super) enum Trap {
-    /// It strikes once, when `write.number` has counted down to 0.
+    /// Strikes one write, when `write.number` has counted down to 0.
     Write {
         write: NthWrite,
         names: Names,
@@ -38,7 +38,7 @@ pub(super) struct Traffic {
     /// The end of the last write, or the last time that a URL was read for the first time.
     pub(super) last_activity: Option<Instant>,
     pub(super) watched: BTreeSet<String>,
-    /// How many of those there were at the first write.
+    /// How many resources the operator was watching at its first write.
     pub(super) first_watches: Option<usize>,
     pub(super) watches_of_this_start: usize,
     pub(super) uses_leases: bool,
@@ -46,13 +46,14 @@ pub(super) struct Traffic {
     pub(super) reads: HashMap<String, [Option<Instant>; 3]>,
 }
 
-/// A leader renews its Lease at rest, and a review is a question although it is posted.
+/// Whether writes to this API group count. A leader renews its Lease at rest, and a review changes
+/// nothing although it is posted.
 pub(super) fn counts(group: &str) -> bool {
     !["coordination.k8s.io", "authentication.k8s.io", "authorization.k8s.io"].contains(&group)
 }
 
 impl Traffic {
-    /// A new process has read nothing, and waits for no retry.
+    /// Starts afresh for a new process, which has read nothing and waits for no retry.
     pub(super) fn restart(&mut self) {
         self.reads.clear();
         self.failed.clear();

@@ -29,7 +29,8 @@ use crate::{
 };
 
 const FIRST_SAMPLES: usize = 3;
-/// A value that is one of two by chance is the same in seven runs less than twice in a hundred.
+/// How many more undisturbed runs a suspicion gets. A field that takes one of two values by chance
+/// is the same in seven runs less than twice in a hundred.
 const MORE_SAMPLES: usize = 4;
 
 struct Search<'a> {

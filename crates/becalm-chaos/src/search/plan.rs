@@ -14,7 +14,7 @@ use crate::{
 
 pub(super) const UNDISTURBED: &str = "undisturbed";
 
-/// No operator can be expected to bring back what these held.
+/// These are never deleted as a disturbance, since no operator could bring back what they held.
 const NEVER_DELETED: [&str; 4] = [CLAIMS, "persistentvolumes", "namespaces", CRDS];
 
 /// Every disturbance for the undisturbed `runs`. With `with_repeats`, this includes the writes

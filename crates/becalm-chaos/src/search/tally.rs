@@ -1,4 +1,4 @@
-//! Counts how often each thing has been seen, and says what needs another run.
+//! Counts how often each suspected bug has been seen, and says which need another run.
 
 use std::collections::{BTreeMap, BTreeSet};
 

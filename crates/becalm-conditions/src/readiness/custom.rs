@@ -49,7 +49,8 @@ pub(super) fn judge(object: &Value, hints: &Hints) -> Readiness {
         .chain(of_flags(object))
         .chain(of_counts(object));
     match signs.min_by_key(|(rank, _)| *rank) {
-        // With steps alone, a condition that is not understood may be the one that matters.
+        // If only single steps are known to be done, a condition that is not understood may be the
+        // one that matters.
         Some((Rank::Step, _))
             if conditions
                 .iter()
@@ -65,10 +66,11 @@ pub(super) fn judge(object: &Value, hints: &Hints) -> Readiness {
     }
 }
 
-/// The conditions that have a vote.
+/// The conditions that count towards readiness.
 fn conditions(object: &Value) -> Vec<Condition<'_>> {
     let status = &object["status"];
-    // Some have conditions for each of their users, or keep their own one level down.
+    // Some kinds have conditions for each object that uses them, or keep their own one level down
+    // in the status.
     let members = status.as_object().into_iter().flatten();
     let members =
         members.filter(|(name, _)| !parts::is_about_the_past(name) && *name != "deprecated");
@@ -112,7 +114,7 @@ fn of_condition(object: &Value, condition: Condition<'_>, hints: &Hints) -> Opti
     }
     let has_reason = |sense| words::mentions(condition.reason(), sense);
     match sense {
-        // What has ended may have ended badly.
+        // A true condition such as `Completed` may have a reason that tells of a failure.
         _ if is_goal && condition.is(true) && words::has_bad_end(condition.reason()) => {
             sign(Rank::Setback, State::Failed)
         }
@@ -166,7 +168,7 @@ fn of_phase(object: &Value, field: &str, phase: &str) -> Option<Sign> {
         Some(State::Progressing) => (Rank::Unmet, State::Progressing),
         Some(State::Ready) if words::is_a_goal(phase) => (Rank::Goal, State::Ready),
         Some(State::Ready) => (Rank::Step, State::Ready),
-        // To be running is the goal of a database, and the middle of a backup.
+        // `Running` means ready for a database, and not yet done for a backup.
         None if words.last().is_some_and(|it| it == "running") => {
             let has_a_spec = object["spec"].as_object().is_some_and(|it| !it.is_empty());
             let says_more =
@@ -220,7 +222,7 @@ fn of_counts(object: &Value) -> Option<Sign> {
             .filter(|count| *count < wanted)
             .map(|count| unmet(format!("{count} of {wanted} replicas are {what}")))
     });
-    // Only a count of the updated shows that the ready ones are those that the spec asks for.
+    // Only a count of updated replicas shows that the ready ones have the present spec.
     let are_all_there =
         wanted > 0 && count("updated").is_some() && count("ready").or(count("available")).is_some();
     short.or(are_all_there.then(|| {

@@ -25,7 +25,8 @@ pub(super) fn lags(object: &Value, holder: &Value) -> bool {
 pub(super) struct Condition<'v>(pub(super) &'v Value);
 
 impl<'v> Condition<'v> {
-    /// The last of this type in the object's status. One that is missing is neither true nor false.
+    /// The last condition of this type in the object's status. One that is missing is neither true
+    /// nor false.
     pub(super) fn of(object: &'v Value, type_: &str) -> Self {
         Self(rollout::condition(object, type_))
     }

@@ -35,14 +35,14 @@ type KindRule = dyn Fn(&Value) -> Option<Readiness> + Send + Sync;
 #[must_use]
 pub struct Judge {
     rules: Vec<(String, String, Arc<KindRule>)>,
-    /// By API version and kind.
+    /// What CRDs have told, by API version and kind.
     hints: Vec<(String, String, Hints)>,
     is_strict: bool,
     waits_for_terminating_pods: bool,
 }
 
 impl Judge {
-    /// Has no rules of yours yet.
+    /// A judge with only the usual rules.
     pub fn new() -> Self {
         Self::default()
     }

@@ -39,7 +39,7 @@ pub enum State {
 }
 
 impl State {
-    /// Of several signs of one object, the lowest decides.
+    /// The rank of a state. If an object's status suggests several, the lowest rank decides.
     fn urgency(self) -> u8 {
         match self {
             Self::Terminating => 0,
@@ -127,7 +127,7 @@ impl fmt::Display for Readiness {
     }
 }
 
-/// Gives the conditions Ready, Progressing and Degraded.
+/// Turns a readiness into the conditions Ready, Progressing and Degraded.
 impl From<&Readiness> for Source {
     fn from(readiness: &Readiness) -> Self {
         let Readiness { state, reason, message, .. } = readiness;

@@ -66,8 +66,9 @@ pub(super) fn has_begun_a_task(object: &Value) -> bool {
     })
 }
 
-/// A part that is not done, or something that is asked for and not there. Parts cannot vouch for the
-/// whole, and one that has failed may be tried again, so all that they can say is "not yet".
+/// Finds a part that is not done, or a value that is asked for and not reached. The result is at
+/// most "progressing": a finished part does not make the whole ready, and a failed one may be tried
+/// again.
 pub(super) fn unfinished(status: &Value) -> Option<Readiness> {
     find(status.as_object()?, 0)
 }
@@ -98,7 +99,7 @@ fn not_reached(members: &Map<String, Value>, field: &str, wanted: &Value) -> Opt
         let name = format!("{is}{}", field.strip_prefix(to_be)?);
         members.get_key_value(&name)
     });
-    // Such fields also tell when each was set, and that differs for good.
+    // Such a pair may also hold the time at which each was set, and those times always differ.
     let is_a_time = || {
         words::split(field).iter().any(|word| matches!(word.as_str(), "at" | "time" | "timestamp"))
     };

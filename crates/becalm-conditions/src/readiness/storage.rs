@@ -54,8 +54,8 @@ pub(super) fn claim(object: &Value) -> Readiness {
     }
 }
 
-/// A claim and a volume that name each other bind at any size, so there a smaller volume is a sign only
-/// if a resize is on record.
+/// Whether a volume that is smaller than its claim may be growing. A claim and a volume that name
+/// each other bind at any size, so for those it takes a recorded resize.
 fn may_be_growing(claim: &Value) -> bool {
     let volume = text_of(&claim["spec"]["volumeName"]);
     let status = &claim["status"];

@@ -79,7 +79,7 @@ const TROUBLES: &[&str] = &[
     "unsuccessful",
 ];
 const PAUSES: &[&str] = &["hibernated", "hibernating", "paused", "stopped", "suspended"];
-/// Other than the words that end in "ing".
+/// These say that work is under way, as most words that end in "ing" do.
 const WORK: &[&str] =
     &["fallback", "missing", "progress", "queued", "unavailable", "unready", "update", "yellow"];
 /// Words that end in "ing", and that are as often a steady state as they are work.
@@ -169,7 +169,7 @@ pub(super) fn meaning_of_type(type_: &str) -> Option<(Sense, bool)> {
     let words = split(type_.rsplit('/').next()?);
     let first = words.first()?;
     let last = words.last()?;
-    // That something newer could be had says nothing of what is there.
+    // A type such as `UpdateAvailable` says nothing about whether the object works.
     if last == "available" && has_any(&words, &["new", "update", "updates", "upgrade", "upgrades"])
     {
         return None;
@@ -189,7 +189,7 @@ pub(super) fn meaning_of_type(type_: &str) -> Option<(Sense, bool)> {
     Some((sense, words.len() == 1))
 }
 
-/// What a condition has against its object, by its words alone.
+/// The state that a condition suggests by its words alone, unless it suggests that all is well.
 pub(super) fn objection_of(condition: Condition<'_>) -> Option<Readiness> {
     let state = match meaning_of_type(condition.type_())?.0 {
         Sense::Goal | Sense::Step => (!condition.is(true)).then_some(State::Progressing),
@@ -235,7 +235,8 @@ pub(super) fn has_bad_end(reason: &str) -> bool {
         && (is_trouble(words.last()) || words.first().is_some_and(|it| it == "failed"))
 }
 
-/// Whether a phase tells only that the object has been taken up, which it has when it is ready too.
+/// Whether a phase, such as `Created`, only says that a controller has seen the object. It then
+/// fits a ready object as well as one that is not.
 pub(super) fn is_neutral(words: &[String]) -> bool {
     words.len() <= 2
         && has_any(words, &["created", "enabled", "idle", "initialized", "started", "updated"])

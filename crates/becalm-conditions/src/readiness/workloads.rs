@@ -10,7 +10,8 @@ use super::{
 };
 use crate::rollout::{self, Pods, Stage};
 
-/// `None` until the controller has written a status, or if the counts cannot be read.
+/// The counts of a workload's pods. It is `None` until the controller has written a status, or if
+/// they cannot be read.
 fn replicas(object: &Value) -> Option<Pods> {
     number(&object["status"]["observedGeneration"]).and(Pods::of_replicas(object))
 }

@@ -11,7 +11,7 @@ use crate::{
     text::shortened,
 };
 
-/// What a client has chosen is cut to this, so that it cannot fill the memory.
+/// A text that a client has chosen is cut to this length, so that it cannot fill the memory.
 const LONGEST_TEXT: usize = 253;
 const WRITES: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
 
@@ -90,7 +90,7 @@ impl Entry<'_> {
         let Target { resource, api_group, namespace, name, .. } = &self.object_ref;
         let [resource, group, mut namespace, name] =
             [resource, api_group, namespace, name].map(|it| shortened(it, LONGEST_TEXT));
-        // The log puts a Namespace into itself.
+        // The log gives a Namespace its own name as its namespace.
         if resource == "namespaces" {
             namespace.clear();
         }

@@ -68,7 +68,7 @@ impl Default for AuditLog {
 }
 
 impl AuditLog {
-    /// One that looks at all namespaces and kinds.
+    /// A reader that looks at all namespaces and kinds.
     pub fn new() -> Self {
         Self::default()
     }
@@ -89,8 +89,7 @@ impl AuditLog {
 
     /// Reads lines of JSON to their end. One that is no audit event, or has over 8 MB, is counted and skipped.
     ///
-    /// # Errors
-    /// The reader's. What came before the error is kept.
+    /// If reading fails. What came before the error is kept.
     pub fn read(&mut self, mut lines: impl BufRead) -> io::Result<()> {
         let mut line = Vec::new();
         while (&mut lines).take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
@@ -160,11 +159,11 @@ impl AuditLog {
                 self.note_write(entry, at);
             }
             409 if !is_busy => self.note_failure(entry, FightKind::Conflicts, at),
-            // Every watch expires at last.
+            // A 410 is no refusal, since every watch expires at some time.
             ..400 | 409 | 410 => {}
             // A client may ask whether an object exists, and controllers race each other to deleted pods.
             404 if !entry.is_write() || entry.is_by_the_control_plane() => {}
-            // A disruption budget answers so until the pod may go.
+            // A disruption budget answers an eviction with 429 until the pod may go.
             429 if target.subresource == "eviction" => {}
             _ => self.note_failure(entry, FightKind::Refusals, at),
         }

@@ -1,4 +1,4 @@
-//! Counts the like requests of each user, and finds those that keep coming.
+//! Counts each user's similar requests, and finds those that keep coming.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,7 +11,8 @@ use crate::{
 };
 
 const MOST_BYTES: usize = 16 << 20;
-/// Kubernetes' own controllers meet conflicts and repeat writes in any rollout, so they get more rope.
+/// Kubernetes' own controllers meet conflicts and repeat writes in any rollout, so their thresholds
+/// are this many times as high.
 const CONTROL_PLANE_FACTOR: usize = 10;
 
 /// What makes requests alike.
@@ -24,13 +25,13 @@ pub(super) struct Sort {
     pub(super) is_of_status: bool,
 }
 
-/// Like requests with no long gap between them.
+/// Similar requests with no long gap between them.
 #[derive(Clone, Default)]
 pub(super) struct Storm {
     pub(super) count: usize,
     first: Duration,
     last: Duration,
-    /// What the last of them was, or was told.
+    /// The last of the requests, or the server's answer to it.
     pub(super) detail: String,
 }
 

@@ -20,7 +20,7 @@ pub(super) struct LastWrites {
     version: String,
     /// Who has sent the last write, if it is yet to be seen whether that changed anything.
     unjudged: Option<Sender>,
-    /// The latest comes first.
+    /// Who has sent the last writes, with the latest first.
     pub(super) writers: Vec<Requester>,
     pub(super) creator: Option<Requester>,
     deleter: Option<Requester>,

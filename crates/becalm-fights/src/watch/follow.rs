@@ -48,7 +48,7 @@ pub(super) struct Follower {
     pub(super) shared: Arc<Shared>,
     pub(super) kind: String,
     pub(super) url: String,
-    /// It is dropped once the first try to open the watch has ended, either way.
+    /// This sender is dropped once the first try to open the watch has succeeded or failed.
     pub(super) is_starting: Option<oneshot::Sender<()>>,
 }
 
@@ -81,7 +81,7 @@ impl Follower {
         }
     }
 
-    /// `version` is the one to resume from.
+    /// Runs one watch until it ends. `version` is the resource version to resume from.
     async fn watch(&mut self, version: &mut Option<String>) -> Result<(), Setback> {
         let shared = self.shared.clone();
         let url = &self.url;

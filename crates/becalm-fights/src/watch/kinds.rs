@@ -31,7 +31,8 @@ impl Kind {
         Key::is_always_busy(&self.resource.name, &self.group)
     }
 
-    /// It takes the names that kubectl does: the plural, the kind or a short name, and maybe the group.
+    /// Whether the kind has this name. As for kubectl, that is the plural, the kind or a short
+    /// name, with or without the group.
     pub(super) fn is_called(&self, name: &str) -> bool {
         let (name, group) = name.split_once('.').unwrap_or((name, &self.group));
         let APIResource { name: plural, singular_name, kind, short_names, .. } = &self.resource;

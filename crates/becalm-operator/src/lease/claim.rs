@@ -6,12 +6,14 @@ use k8s_openapi::{
     api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
 };
 
-/// What a Lease last said, and since when by our own clock. The times in it are by another's.
+/// The Lease's last spec, and when we first saw it by our own clock. The times in the spec are by
+/// its holder's clock, and are not used.
 #[derive(Default)]
 pub(super) struct Observed(Option<(LeaseSpec, Instant)>);
 
 impl Observed {
-    /// A Lease that was deleted is not noted, since its holder may not know yet and still write.
+    /// Notes the Lease's present spec. A deletion is never noted, since the holder may not know of
+    /// it yet and still write.
     pub(super) fn note(&mut self, spec: &LeaseSpec, now: Instant) {
         if self.0.as_ref().is_none_or(|(known, _)| known != spec) {
             self.0 = Some((spec.clone(), now));

@@ -9,7 +9,8 @@ use tokio::sync::watch;
 #[error("the write is stopped, since this process may no longer be the leader")]
 struct Lapsed;
 
-/// `until` is the time up to which writes may be sent. They stop too when its sender is dropped.
+/// Wraps a client, so that it sends writes only up to the time in `until`. They also stop when the
+/// sender of that time is dropped.
 pub(super) fn fenced(client: &Client, until: watch::Receiver<Instant>) -> Client {
     let inner = client.clone();
     let send = move |request: http::Request<Body>| {

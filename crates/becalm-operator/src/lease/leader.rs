@@ -49,7 +49,8 @@ impl From<kube::Error> for Setback {
     }
 }
 
-/// Dropping it stops the renewals and the writes, and leaves the Lease to run out.
+/// A Lease that we hold. Dropping this stops the renewals and the writes, and leaves the Lease to
+/// expire.
 pub(crate) struct Leader {
     lease: String,
     client: Client,
@@ -119,7 +120,8 @@ impl Candidate {
             if sent >= deadline {
                 return last;
             }
-            // A request that hangs leaves time for another.
+            // Each try gets only a part of the term, so that one which hangs leaves time for
+            // another.
             last = match self.claim_by(deadline.min(sent + self.election.term() / 2)).await {
                 Err(taken @ Setback::Taken(_)) => return taken,
                 Err(setback) => setback,
@@ -160,7 +162,8 @@ impl Candidate {
         Ok(())
     }
 
-    /// A renewal that was cut short may land after the read, so a conflict is worth another try.
+    /// Clears the Lease's holder. A renewal that was cut short may be stored after our read, so a
+    /// conflict is worth another try.
     async fn release(&self) -> Result<(), Setback> {
         for _ in 0..3 {
             let mut lease = self.api.get(&self.election.name).await?;

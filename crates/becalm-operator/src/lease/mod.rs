@@ -36,7 +36,8 @@ pub struct Election {
 }
 
 impl Election {
-    /// It needs `get`, `create` and `update` on leases in this namespace.
+    /// An election by the Lease of this name. It needs `get`, `create` and `update` on leases in
+    /// the namespace.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into(), duration: Duration::from_secs(15) }
     }

@@ -13,7 +13,7 @@ pub(super) fn identity(item: &Value) -> Option<(&'static str, &Value)> {
     KEYS.into_iter().find_map(|key| Some((key, item.get(key).filter(is_key)?)))
 }
 
-/// Whether there can be more to a value than its Rust type shows.
+/// Whether the stored value can have fields that its Rust type does not show.
 pub(super) fn can_hide(value: &Value) -> bool {
     value.is_object() || value.is_array()
 }
@@ -21,7 +21,8 @@ pub(super) fn can_hide(value: &Value) -> bool {
 pub(super) struct Matching {
     /// For each new item, the old one that it is.
     pub(super) origins: Vec<Option<usize>>,
-    /// The old items whose fate is a guess. That is harmless unless they hide something.
+    /// The old items that cannot be matched to a new one for certain. That is harmless unless they
+    /// have fields that the Rust type lacks.
     pub(super) in_doubt: Vec<usize>,
 }
 
@@ -43,7 +44,8 @@ impl Matching {
             }
         }
 
-        // An item that is gone may have become one that is new; of equal items, any may be gone.
+        // An item that is gone may have been edited into one that looks new. Of several equal
+        // items, any may be the one that was removed.
         let has_strangers =
             new.iter().zip(&origins).any(|(item, origin)| origin.is_none() && can_hide(item));
         let survivors: HashSet<&Value> = new.iter().collect();

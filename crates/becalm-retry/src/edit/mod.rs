@@ -106,7 +106,7 @@ fn push_edits(patch: &mut Vec<Value>, at: &str, before: &Value, after: &Value) {
                     }
                     _ => {
                         if value.is_object() {
-                            // The server passes this if the member is missing.
+                            // The server's `test` for null also succeeds if the member is missing.
                             patch.push(json!({"op": "test", "path": path, "value": null}));
                         }
                         patch.push(json!({"op": "add", "path": path, "value": value}));
@@ -122,7 +122,8 @@ fn push_edits(patch: &mut Vec<Value>, at: &str, before: &Value, after: &Value) {
             patch.push(json!({"op": "test", "path": at, "value": before}));
             patch.push(json!({"op": "add", "path": at, "value": after}));
         }
-        // Items that differ are both maps, so this is a member, which `add` overwrites.
+        // Two list items that differ here would both be maps. So this value is a map's member,
+        // which `add` overwrites.
         _ => patch.push(json!({"op": "add", "path": at, "value": after})),
     }
 }

@@ -12,7 +12,8 @@ use super::{
 
 /// How long a pod stays in a passing state, so that a watcher can see it there.
 const MOMENT: Duration = Duration::from_millis(300);
-/// Above a Job's default `backoffLimit`. A pod that has crashed this often is left in peace.
+/// A pod that has crashed this often is not restarted again. The number is above a Job's default
+/// `backoffLimit`.
 const MOST_RESTARTS: u64 = 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +36,7 @@ pub(super) fn next(
     let has_ended = matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
     let has_rested = age >= MOMENT;
     let state = match (is_deleted(pod), has_ended) {
-        // With no grace left, only finalizers hold it.
+        // Once its grace period is zero, only finalizers hold a pod.
         (true, true) if pod["metadata"]["deletionGracePeriodSeconds"] != 0 => {
             return Some(Write::delete(Kind::Pod, pod));
         }
@@ -71,7 +72,7 @@ fn living_state(pod: &Value, behaviour: Behaviour, world: &World, has_rested: bo
     };
     let is_a_jobs = items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "Job");
     let unbound = (!storage::claims_of(pod).all(is_bound)).then_some("ContainerCreating");
-    // A container that runs does not miss what it was started with.
+    // A container that already runs is not stopped by a ConfigMap or a Secret that has gone.
     if !is_running && let Some(reason) = unbound.or_else(|| mounts::obstacle(pod, world)) {
         return State::Waiting(reason);
     }

@@ -75,7 +75,7 @@ impl TestServer {
         });
 
         let mut config = user.config();
-        // A watch may be silent for long.
+        // A watch may be silent for long, so reads have no timeout.
         config.read_timeout = None;
         let authorization = format!("Bearer {token}");
         let shared_rules = rules.clone();

@@ -11,7 +11,7 @@ use crate::readiness::{
 };
 
 const GROUP: &str = "gateway.networking.k8s.io";
-/// The reasons of a false condition that pass by themselves.
+/// The reasons for a false condition that go away without anyone's help.
 const PASSING: [&str; 5] = ["AddressNotAssigned", "NotReconciled", "Pending", "Unknown", "Waiting"];
 
 pub(super) fn judge(group: &str, object: &Value) -> Option<Readiness> {

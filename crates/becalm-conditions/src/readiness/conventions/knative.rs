@@ -19,7 +19,8 @@ pub(super) fn judge(group: &str, object: &Value) -> Option<Readiness> {
         .map(Condition)
         .all(|it| it.type_() == "Succeeded" || it.is_advisory());
     if ready.0.is_null() {
-        // For others, a true `Succeeded` is still held against the rest of the status.
+        // Outside Knative, a true `Succeeded` does not decide alone, and the rest of the status is
+        // read too.
         let decides = !succeeded.0.is_null() && (is_knative || (is_alone && succeeded.is(false)));
         return decides.then(|| required(object, succeeded, "Succeeded", State::Failed));
     }

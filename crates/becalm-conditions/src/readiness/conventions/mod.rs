@@ -1,5 +1,6 @@
-//! The ecosystems that have published how their status is to be read. Each is known by the shape of the
-//! status, or by the API group that defines it. Each gives `None` for what it leaves to the words.
+//! The ecosystems that have published how their status is to be read. Each is known by the shape of
+//! the status, or by the API group that defines it. Each gives `None` where the general rules of
+//! `custom` have to decide.
 
 mod cluster_api;
 mod crossplane;
