@@ -40,7 +40,11 @@ pub(crate) fn check(workspace: &Path) -> Result<()> {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             match layers.iter().position(|layer| *layer == name) {
                 Some(index) => check_path(&path, &layers[..=index])?,
-                None => ensure!(name == "lib", "{} is in no layer", path.display()),
+                None => ensure!(
+                    ["lib", "manual"].contains(&&*name),
+                    "{} is in no layer",
+                    path.display()
+                ),
             }
         }
     }

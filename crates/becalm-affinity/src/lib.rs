@@ -1,12 +1,11 @@
 // The first definition of a link counts, so in rustdoc these replace the README's links to files.
-//! [`Nodes`]: crate::Nodes
-//! [`Peers`]: crate::Peers
-//! [`Placement`]: crate::Placement
-//! [`Selector`]: crate::Selector
-//! [`Spread`]: crate::Spread
-//! [`tidy`]: crate::tidy()
+//! [recipes]: crate::recipes
 //!
 #![doc = include_str!("../README.md")]
+
+#[cfg(doc)]
+#[doc = include_str!("../recipes.md")]
+pub mod recipes {}
 
 mod defaults;
 mod error;

@@ -1,18 +1,15 @@
 // The first definition of a link counts, so in rustdoc these replace the README's links to files.
-//! [`Applied`]: crate::Applied
-//! [`Applier`]: crate::Applier
-//! [`Apply`]: crate::Apply
-//! [`Children`]: crate::Children
-//! [`Delete`]: crate::Delete
-//! [`Error`]: crate::Error
-//! [`Observation`]: crate::Observation
-//! [`Reconciled`]: crate::Reconciled
-//! [`Recreate`]: crate::Recreate
-//! [`Summary`]: crate::Summary
-//! [`WatchChildren`]: trait.WatchChildren.html
+//! [The life of a child]: crate::manual::sets
+//! [recipes]: crate::recipes
 //!
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
+
+#[cfg(all(doc, not(doctest)))]
+pub mod manual;
+#[cfg(doc)]
+#[doc = include_str!("../recipes.md")]
+pub mod recipes {}
 
 mod api;
 mod formats;

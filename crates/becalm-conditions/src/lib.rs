@@ -1,13 +1,11 @@
 // The first definition of a link counts, so in rustdoc these replace the README's links to files.
-//! [`ConditionLike`]: crate::ConditionLike
-//! [`Conditions`]: crate::Conditions
-//! [`Judge`]: crate::Judge
-//! [`Pass`]: crate::Pass
-//! [`Report`]: crate::Report
-//! [`Rule`]: crate::Rule
-//! [`Source`]: crate::Source
+//! [recipes]: crate::recipes
 //!
 #![doc = include_str!("../README.md")]
+
+#[cfg(doc)]
+#[doc = include_str!("../recipes.md")]
+pub mod recipes {}
 
 mod condition;
 mod conditions;

@@ -1,12 +1,11 @@
 // The first definition of a link counts, so in rustdoc these replace the README's links to files.
-//! [`Change`]: crate::Change
-//! [`Comparer`]: crate::Comparer
-//! [`Diff`]: crate::Diff
-//! [`Kubernetes`]: crate::Kubernetes
-//! [`equivalent`]: crate::equivalent()
-//! [`equivalent_pod_templates`]: crate::equivalent_pod_templates()
+//! [recipes]: crate::recipes
 //!
 #![doc = include_str!("../README.md")]
+
+#[cfg(doc)]
+#[doc = include_str!("../recipes.md")]
+pub mod recipes {}
 
 mod comparer;
 mod engine;

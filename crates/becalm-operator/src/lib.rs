@@ -3,9 +3,17 @@
 //! [`Election`]: crate::Election
 //! [`Failure`]: crate::Failure
 //! [`Operator`]: crate::Operator
+//! [guide]: crate::manual::guide
+//! [recipes]: crate::recipes
 //!
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
+
+#[cfg(all(doc, not(doctest)))]
+pub mod manual;
+#[cfg(doc)]
+#[doc = include_str!("../recipes.md")]
+pub mod recipes {}
 
 mod context;
 mod error;

@@ -1,8 +1,11 @@
 // The first definition of a link counts, so in rustdoc these replace the README's links to files.
-//! [`Error`]: crate::Error
-//! [`Retry`]: crate::Retry
+//! [recipes]: crate::recipes
 //!
 #![doc = include_str!("../README.md")]
+
+#[cfg(doc)]
+#[doc = include_str!("../recipes.md")]
+pub mod recipes {}
 
 mod applied_status;
 mod arguments;

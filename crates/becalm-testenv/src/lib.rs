@@ -1,13 +1,12 @@
 // The first definition of a link counts, so in rustdoc these replace the README's links to files.
-//! [`Builder`]: crate::Builder
-//! [`Kubelet`]: crate::Kubelet
 //! [`Proxy`]: crate::Proxy
-//! [`Requests`]: crate::Requests
-//! [`TestServer`]: crate::TestServer
-//! [`User`]: crate::User
-//! [`Wait`]: crate::Wait
+//! [recipes]: crate::recipes
 //!
 #![doc = include_str!("../README.md")]
+
+#[cfg(doc)]
+#[doc = include_str!("../recipes.md")]
+pub mod recipes {}
 
 mod audit;
 mod background;
