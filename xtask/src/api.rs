@@ -106,7 +106,9 @@ fn of_item(item: &Item) -> Option<(String, Vec<String>)> {
             (&it.ident, vec![format!("type{} = {}", text(&it.generics), text(&it.ty))])
         }
         Item::Const(it) if is_pub(&it.vis) => (&it.ident, vec![format!("const {}", text(&it.ty))]),
-        Item::Mod(it) if is_pub(&it.vis) => (&it.ident, vec!["mod".into()]),
+        // The modules that hold the pages of the manual exist only for rustdoc, and have no items.
+        Item::Mod(it) if it.content.as_ref().is_some_and(|it| it.1.is_empty()) => return None,
+        Item::Mod(it) if is_pub(&it.vis) && it.ident != "manual" => (&it.ident, vec!["mod".into()]),
         Item::Use(it) if is_pub(&it.vis) && !text(&it.tree).contains("::") => {
             return Some((text(&it.tree), vec!["re-exported crate".into()]));
         }
