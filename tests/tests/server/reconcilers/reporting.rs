@@ -72,10 +72,10 @@ async fn however_a_pass_fails_the_status_says_so_and_nothing_is_pruned() {
 
 #[tokio::test]
 async fn with_only_roles_an_unreadable_parent_stops_no_other_and_rest_is_silent() {
-    let labs = [with_shops().await, fixture().await];
+    let tenants = [with_shops().await, with_shops().await];
     let mut registry = Registry::default();
-    let user = labs[0].server.user(&format!("shops-{}", labs[0].namespace)).await.unwrap();
-    for fixture in &labs {
+    let user = tenants[0].server.user(&format!("shops-{}", tenants[0].namespace)).await.unwrap();
+    for fixture in &tenants {
         let rule = |group: &str, resource: &str, verbs: &[&str]| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
         let mut role = fixture.object("rbac.authorization.k8s.io/v1", "Role", US);
         role["rules"] = json!([
@@ -96,24 +96,24 @@ async fn with_only_roles_an_unreadable_parent_stops_no_other_and_rest_is_silent(
             .await
             .unwrap();
     }
-    let odd = labs[0].put(&shop(&labs[0], "odd", json!({"pages": 7}))).await;
+    let odd = tenants[0].put(&shop(&tenants[0], "odd", json!({"pages": 7}))).await;
     let monitor = Monitor::register(&mut registry);
     let operator = || {
-        let namespaces = labs.iter().map(|it| &it.namespace);
-        operator(&labs[0], user.client()).namespaces(namespaces).monitor(&monitor)
+        let namespaces = tenants.iter().map(|it| &it.namespace);
+        operator(&tenants[0], user.client()).namespaces(namespaces).monitor(&monitor)
     };
     let mut running = start(operator());
-    for fixture in &labs {
+    for fixture in &tenants {
         let shop = fixture.put(&shop(fixture, "shop", json!({"pages": ["home"]}))).await;
         fixture.until(&shop, |it| has_ready(it, "True")).await;
     }
-    let told = labs[0].until(&odd, |it| has_ready(it, "False")).await;
+    let told = tenants[0].until(&odd, |it| has_ready(it, "False")).await;
     assert!(condition(&told, "Stalled")["message"].as_str().unwrap().contains("cannot read it"));
-    edit(&labs[0], &odd, json!({"pages": ["mended"]}), "True").await;
+    edit(&tenants[0], &odd, json!({"pages": ["mended"]}), "True").await;
 
     running.0.abort();
     drop((&mut running.0).await);
-    let audit = labs[0].server.audit();
+    let audit = tenants[0].server.audit();
     let passes = || metric(&registry, "becalm_pass_seconds_count");
     let before = passes();
     let _running = start(operator());
