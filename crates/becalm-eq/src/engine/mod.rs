@@ -8,5 +8,6 @@ mod normalise;
 pub(crate) mod pair;
 mod predict;
 mod prune;
+mod settled;
 mod validate;
 mod versions;

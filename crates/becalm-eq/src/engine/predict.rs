@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// The metadata that the server keeps, whatever is sent.
-const SERVER_METADATA: [&str; 10] = [
+pub(super) const SERVER_METADATA: [&str; 10] = [
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "deletionTimestamp",
@@ -45,15 +45,44 @@ impl From<Overgrown> for Error {
     }
 }
 
+/// The object after the merge and the prune of an apply, before it is normalised.
+struct Merged<'a> {
+    node: Node<'a>,
+    doubts: Doubts,
+    ownership_changes: bool,
+}
+
 impl<'a> Pair<'a> {
     /// `default(round_trip(prune(merge(live, desired))))`
     pub(crate) fn apply(&self, manager: &str, ignored: &'a [Ignored]) -> Result<Diff, Error> {
-        let Self { arena, live, ty, .. } = *self;
         if !self.desired.at("metadata.managedFields").is_zero() {
             let side = Side::Desired;
             let path = "metadata.managedFields".into();
             return Err(Error::BadValue { side, path, reason: "an apply may not carry it" });
         }
+        let mut normaliser = self.normaliser(self.ty);
+        let Merged { node, doubts, ownership_changes } =
+            if self.is_settled(manager, ignored, &mut normaliser) {
+                Merged { node: self.live, doubts: Doubts::default(), ownership_changes: false }
+            } else {
+                normaliser = self.normaliser(self.ty);
+                self.merge_and_prune(manager, ignored, &mut normaliser)?
+            };
+        let result = self.update(&mut normaliser, node, self.live)?;
+        let mut diff = self.diff(self.live, result, manager, doubts);
+        // A dropped field that changes our field set is applied once in any case. So where the gates
+        // are only assumed, a doubt is needed just for a field that no field set shows.
+        self.add_gates(&mut diff, &normaliser, |feature| feature.is_unowned);
+        Ok(self.weigh(Diff { ownership_changes, ..diff }))
+    }
+
+    fn merge_and_prune(
+        &self,
+        manager: &str,
+        ignored: &'a [Ignored],
+        normaliser: &mut Normaliser<'a>,
+    ) -> Result<Merged<'a>, Error> {
+        let Self { arena, live, ty, .. } = *self;
         let undeclared = self.validate(
             self.desired,
             Side::Desired,
@@ -72,8 +101,7 @@ impl<'a> Pair<'a> {
         let claimed = super::claim::claim(arena, claimed, ty);
         let owned = self.recorded(claimed);
 
-        let mut normaliser = self.normaliser(ty);
-        let mut merged = Merger { arena, normaliser: &mut normaliser }.merge(live, desired, ty);
+        let mut merged = Merger { arena, normaliser }.merge(live, desired, ty);
         let loses_fields = owned != last && !last.is_subset(owned);
         // An entry that stays under an old version blocks every apply once that version is retired.
         let last_version = self.managers.applier(manager).map_or("", |entry| entry.api_version);
@@ -95,12 +123,7 @@ impl<'a> Pair<'a> {
             doubts.extend(paths.found.into_iter().map(Reason::NoSchema));
         }
 
-        let result = self.update(&mut normaliser, merged, live)?;
-        // A dropped field that changes our field set is applied once in any case. So where the gates
-        // are only assumed, a doubt is needed just for a field that no field set shows.
-        let mut diff = self.diff(live, result, manager, doubts);
-        self.add_gates(&mut diff, &normaliser, |feature| feature.is_unowned);
-        Ok(self.weigh(Diff { ownership_changes, ..diff }))
+        Ok(Merged { node: merged, doubts, ownership_changes })
     }
 
     /// `default(round_trip(desired))`, against the same of live.
@@ -205,7 +228,7 @@ impl<'a> Pair<'a> {
     }
 
     /// Checks an object's types, and returns the paths that the schema lacks.
-    fn validate(
+    pub(super) fn validate(
         &self,
         object: Node<'a>,
         side: Side,

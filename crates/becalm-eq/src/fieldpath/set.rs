@@ -87,6 +87,10 @@ impl<'a> Set<'a> {
         !self.member && self.children.is_empty()
     }
 
+    pub(crate) fn is_leaf(self) -> bool {
+        self.member && self.children.is_empty()
+    }
+
     pub(crate) fn child(self, step: Step<'_>) -> Option<Self> {
         self.children
             .binary_search_by(|child| child.0.cmp(&step))

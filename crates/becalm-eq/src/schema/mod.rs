@@ -177,11 +177,17 @@ impl Object {
 
     #[inline]
     pub(crate) fn declared(&self, name: &str) -> Option<&Field> {
-        self.named(name).or(match &self.others {
+        self.named(name).or(self.other())
+    }
+
+    /// The place of the members that are not among the fields, if there may be any.
+    #[inline]
+    pub(crate) fn other(&self) -> Option<&Field> {
+        match &self.others {
             Others::Entries(entry) => Some(entry),
             Others::Pruned => Some(&notation::FREE_ENTRY),
             Others::Undeclared => None,
-        })
+        }
     }
 
     /// An undeclared member is treated as free-form.

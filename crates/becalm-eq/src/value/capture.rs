@@ -169,18 +169,24 @@ impl<'a> Open<'_, 'a> {
         self.close(node)
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_map(self) -> Captured {
-        let Capture { arena, pending, origin, .. } = &mut *self.capture;
-        // Half of all maps are the empty leaves of managedFields.
-        let node = match &mut pending[self.start..] {
-            [] => Node::Map(&[], *origin),
-            entries => Node::Map(sorted_entries(arena.alloc_slice_copy(entries)), *origin),
-        };
+        // Half of all maps are the empty leaves of managedFields, so those are ended without a call.
+        if self.capture.pending.len() == self.start {
+            let node = Node::Map(&[], self.capture.origin);
+            return self.close(node);
+        }
+        self.end_map_with_members()
+    }
+
+    fn end_map_with_members(self) -> Captured {
+        let Capture { arena, pending, origin, .. } = &*self.capture;
+        let entries = arena.alloc_slice_copy(&pending[self.start..]);
+        let node = Node::Map(sorted_entries(entries), *origin);
         self.close(node)
     }
 
-    #[inline]
+    #[inline(always)]
     fn close(self, node: Node<'a>) -> Captured {
         self.capture.pending.truncate(self.start);
         self.capture.depth = self.outer_depth;
@@ -392,7 +398,7 @@ impl<'a> ser::SerializeMap for Open<'_, 'a> {
         self.member(self.capture.key, value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(self) -> Captured {
         self.end_map()
     }

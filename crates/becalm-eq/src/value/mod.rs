@@ -43,7 +43,7 @@ pub(crate) enum Node<'a> {
 }
 
 /// Orders names as `str` does. Most differ in their first bytes, which spares the call to `memcmp`.
-#[inline]
+#[inline(always)]
 pub(crate) fn order(a: &str, b: &str) -> Ordering {
     match (a.as_bytes().first_chunk(), b.as_bytes().first_chunk()) {
         (Some(a), Some(b)) if a != b => u32::from_be_bytes(*a).cmp(&u32::from_be_bytes(*b)),
@@ -52,10 +52,13 @@ pub(crate) fn order(a: &str, b: &str) -> Ordering {
     }
 }
 
-/// Looks a name up among sorted ones. For a few, comparing lengths beats a binary search.
+/// Up to this many names, comparing lengths beats a binary search.
+const MOST_SCANNED: usize = 48;
+
+/// Looks a name up among sorted ones.
 #[inline]
 pub(crate) fn find<'s, T>(sorted: &'s [T], name_of: fn(&T) -> &str, name: &str) -> Option<&'s T> {
-    if sorted.len() > 48 {
+    if sorted.len() > MOST_SCANNED {
         return sorted.get(sorted.binary_search_by(|item| order(name_of(item), name)).ok()?);
     }
     sorted.iter().find(|item| {
@@ -64,12 +67,33 @@ pub(crate) fn find<'s, T>(sorted: &'s [T], name_of: fn(&T) -> &str, name: &str) 
     })
 }
 
+/// As [`find`], for names that are looked up in their order. It leaves in `rest` what comes after the
+/// one that it finds.
+#[inline(always)]
+pub(crate) fn seek<'s, T>(
+    rest: &mut &'s [T],
+    name_of: impl Fn(&T) -> &str,
+    name: &str,
+) -> Option<&'s T> {
+    let index = if rest.len() > MOST_SCANNED && name_of(&rest[0]) != name {
+        rest.binary_search_by(|item| order(name_of(item), name)).ok()?
+    } else {
+        rest.iter().position(|item| name_of(item) == name)?
+    };
+    let (found, after) = rest[index..].split_first()?;
+    *rest = after;
+    Some(found)
+}
+
 /// Of two members with one name, the later wins, as in serde_json.
 #[inline]
 fn sorted_entries<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
-    if entries.is_sorted_by(|a, b| order(a.0, b.0).is_lt()) {
-        return entries;
-    }
+    let is_sorted = (1..entries.len()).all(|at| order(entries[at - 1].0, entries[at].0).is_lt());
+    if is_sorted { entries } else { sort_entries(entries) }
+}
+
+#[inline(never)]
+fn sort_entries<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
     entries.sort_by(|a, b| order(a.0, b.0));
     let mut last = 0;
     for index in 1..entries.len() {
@@ -229,8 +253,8 @@ impl PartialEq for Node<'_> {
             (Self::Int(a), Self::Int(b)) => a == b,
             (Self::Float(a), Self::Float(b)) => a == b,
             (Self::Str(a), Self::Str(b)) => a == b,
-            (Self::List(a, _), Self::List(b, _)) => a == b,
-            (Self::Map(a, _), Self::Map(b, _)) => a == b,
+            (Self::List(a, _), Self::List(b, _)) => ptr::eq(*a, *b) || a == b,
+            (Self::Map(a, _), Self::Map(b, _)) => ptr::eq(*a, *b) || a == b,
             _ => false,
         }
     }
