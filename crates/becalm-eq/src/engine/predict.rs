@@ -46,10 +46,10 @@ impl From<Overgrown> for Error {
 }
 
 /// The object after the merge and the prune of an apply, before it is normalised.
-struct Merged<'a> {
-    node: Node<'a>,
-    doubts: Doubts,
-    ownership_changes: bool,
+pub(super) struct Merged<'a> {
+    pub(super) node: Node<'a>,
+    pub(super) doubts: Doubts,
+    pub(super) ownership_changes: bool,
 }
 
 impl<'a> Pair<'a> {
@@ -76,7 +76,7 @@ impl<'a> Pair<'a> {
         Ok(self.weigh(Diff { ownership_changes, ..diff }))
     }
 
-    fn merge_and_prune(
+    pub(super) fn merge_and_prune(
         &self,
         manager: &str,
         ignored: &'a [Ignored],
@@ -197,7 +197,7 @@ impl<'a> Pair<'a> {
         }
     }
 
-    fn normaliser(&self, ty: &'a Type) -> Normaliser<'a> {
+    pub(super) fn normaliser(&self, ty: &'a Type) -> Normaliser<'a> {
         Normaliser::new(self.arena, self.live, ty, self.catalog.kubernetes())
     }
 
@@ -275,7 +275,7 @@ impl<'a> Pair<'a> {
     }
 
     /// What the server stores when `sent` replaces `stored`.
-    fn update(
+    pub(super) fn update(
         &self,
         normaliser: &mut Normaliser<'a>,
         sent: Node<'a>,

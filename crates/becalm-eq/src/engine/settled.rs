@@ -150,3 +150,71 @@ impl<'a> Walk<'_, 'a> {
             })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::{
+        engine::pair::{Pair, Storage},
+        kubernetes::catalog::Catalog,
+        value::Origin,
+    };
+
+    /// Every copy of a value in which one place is removed, emptied, repeated or given another value.
+    fn edits(value: &Value) -> Vec<Value> {
+        let mut all = vec![Value::Null, json!({}), json!([]), json!(""), json!({".": {}})];
+        for (name, member) in value.as_object().into_iter().flatten() {
+            let mut without = value.clone();
+            without.as_object_mut().unwrap().remove(name);
+            all.extend(edits(member).into_iter().map(|edited| {
+                let mut with = without.clone();
+                with[name] = edited;
+                with
+            }));
+            all.push(without);
+        }
+        let items = value.as_array().map_or(&[][..], Vec::as_slice);
+        for (index, item) in items.iter().enumerate() {
+            let with = |middle: &[Value]| [&items[..index], middle, &items[index + 1..]].concat();
+            all.extend(edits(item).into_iter().map(|edited| with(&[edited]).into()));
+            all.extend([with(&[]).into(), with(&[item.clone(), item.clone()]).into()]);
+        }
+        all
+    }
+
+    /// Whether the walk finds the pair settled. If it does, the server's steps must find no change.
+    fn is_rightly_settled(desired: &Value, live: &Value) -> bool {
+        let storage = Storage::new();
+        let catalog = Catalog::default();
+        let Ok(pair) = Pair::capture(&storage, &catalog, desired, live, Origin::Stored) else {
+            return false;
+        };
+        if !pair.is_settled("us", &[], &mut pair.normaliser(pair.ty)) {
+            return false;
+        }
+        let merged = pair.merge_and_prune("us", &[], &mut pair.normaliser(pair.ty));
+        let stored = |node| pair.update(&mut pair.normaliser(pair.ty), node, pair.live).ok();
+        let agrees = merged.is_ok_and(|it| {
+            stored(it.node) == stored(pair.live) && !it.ownership_changes && it.doubts.is_empty()
+        });
+        assert!(agrees, "{desired}\n{live}");
+        true
+    }
+
+    #[test]
+    fn the_walk_agrees_with_the_servers_steps() {
+        let rulings = include_str!("../../tests/offline/recorded.jsonl").lines();
+        let mut settled = 0;
+        for ruling in rulings.map(|line| line.parse::<Value>().unwrap()) {
+            let desired = &ruling["desired"];
+            let live = &ruling["live"];
+            if is_rightly_settled(desired, live) {
+                settled += 1;
+                edits(desired).iter().for_each(|it| _ = is_rightly_settled(it, live));
+                edits(live).iter().for_each(|it| _ = is_rightly_settled(desired, it));
+            }
+        }
+        assert!(settled >= 20, "{settled}");
+    }
+}
