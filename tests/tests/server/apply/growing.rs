@@ -67,12 +67,12 @@ async fn bound_by_hand(fixture: &Fixture<'_>, names: &[&str]) {
     for name in names {
         fixture
             .put(&changed(
-                volume_claim(&fixture, name, "1Gi"),
+                volume_claim(fixture, name, "1Gi"),
                 json!({"spec": {"storageClassName": fixture.namespace}}),
             ))
             .await;
         let bound = json!({"status": {"phase": "Bound", "capacity": {"storage": "1Gi"}}});
-        fixture.patch(&volume_claim(&fixture, &format!("{name}/status"), ""), bound).await;
+        fixture.patch(&volume_claim(fixture, &format!("{name}/status"), ""), bound).await;
     }
 }
 

@@ -38,7 +38,7 @@ fn secret_set<'s>(fixture: &'s Fixture<'_>, parent: &ConfigMap) -> Children<'s> 
 }
 
 async fn stored_secret(fixture: &Fixture<'_>, name: &str) -> Option<Value> {
-    fixture.cluster.get(&json!(typed_secret(&fixture, name))).await.ok()
+    fixture.cluster.get(&json!(typed_secret(fixture, name))).await.ok()
 }
 
 /// A parent whose kind has a generation.

@@ -81,7 +81,7 @@ async fn behind_proxy(fixture: &mut Fixture<'_>) -> Proxy {
 }
 
 fn start_watching(fixture: &Fixture<'_>) -> Watcher {
-    Watcher::run(map_controller(&fixture).watch_children_in(&fixture.applier, [&fixture.namespace]))
+    Watcher::run(map_controller(fixture).watch_children_in(&fixture.applier, [&fixture.namespace]))
 }
 
 /// Repeats a pass, on the latest copy of the parent, until it sends nothing.
