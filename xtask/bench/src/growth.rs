@@ -23,7 +23,7 @@ use serde_json::{from_value, json};
 use crate::{
     MANAGER,
     objects::{self, apply},
-    report::{Report, Row, Target, number, ratio},
+    report::{Report, Row, Target, median_ratio, number, ratio, spread},
     timing,
 };
 
@@ -38,16 +38,22 @@ struct Case<K> {
     changed: K,
 }
 
+/// How much longer `compare` takes for the large case than for the small one.
+struct Growth {
+    plain: f64,
+    /// Over the same for only visiting the input.
+    over_visiting: f64,
+}
+
 pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<()> {
     let client = server.client();
-    let worst = [
+    let all = [
         growth("keyed list items", async |size| list_items(&client, size).await, report).await?,
         growth("map keys", async |size| map_keys(&client, size).await, report).await?,
         growth("managers", async |size| managers(&client, size).await, report).await?,
     ];
-    let most = |figure: fn([f64; 2]) -> f64| worst.into_iter().map(figure).fold(0.0, f64::max);
-    let plain = most(|[compare, _]| compare);
-    let relative = most(|[compare, visit]| compare / visit);
+    let plain = all.iter().flatten().map(|growth| growth.plain).fold(0.0, f64::max);
+    let relative = all.iter().flatten().map(|growth| growth.over_visiting).fold(0.0, f64::max);
     report.add(Row::keyed("growth_10x", plain, Target::None, "the worst `compare` below".into()));
     let measured = "the worst below, over only visiting the same input".into();
     report.add(Row::keyed("growth_vs_visiting", relative, Target::AtMost(1.25), measured));
@@ -81,41 +87,47 @@ pub(crate) async fn extremes(server: &TestServer, report: &mut Report) -> Result
     Ok(())
 }
 
-/// The worse growth of `compare`, and that of only visiting.
+/// The growth of `compare`, with nothing changed and with everything changed.
 async fn growth<K: Clone + Serialize>(
     what: &str,
     make: impl AsyncFn(usize) -> Result<Case<K>>,
     report: &mut Report,
-) -> Result<[f64; 2]> {
+) -> Result<[Growth; 2]> {
     // Both are clones, so that both lie in memory in the same way.
     let large = make(LARGE).await?.clone();
-    let small = vec![make(SMALL).await?; LARGE / SMALL];
+    let small = make(SMALL).await?.clone();
     let same = |case: &Case<K>| compare(&case.same, &case.live, MANAGER);
     let changed = |case: &Case<K>| compare(&case.changed, &case.live, MANAGER);
-    let visit = |case: &Case<K>| serde_json::to_writer(io::sink(), &(&case.same, &case.live));
     ensure!(!same(&large)?.needs_apply() && changed(&large)?.changes().len() == LARGE);
 
-    let mut row = |state: &str, [alone, in_turn]: [[Duration; 2]; 2]| {
-        let (figure, times) = ratio(alone);
-        let (in_turn, _) = ratio(in_turn);
-        let measured =
-            format!("{} ({times}); at equal memory, {}", number(figure), number(in_turn));
-        report.add(Row::other(format!("growth, {what}, {state}"), measured));
-        figure
-    };
-    let unchanged = row("unchanged", time(same, &large, &small));
-    let all_changed = row("all changed", time(changed, &large, &small));
-    Ok([unchanged.max(all_changed), row("only visited", time(visit, &large, &small))])
+    let unchanged = measure_one(&format!("{what}, unchanged"), same, &large, &small, report);
+    let changed = measure_one(&format!("{what}, all changed"), changed, &large, &small, report);
+    Ok([unchanged, changed])
 }
 
-/// Against one small case, which is the figure. Then against ten in turn, which are as much memory
-/// as the large one: the gap between the two is the share of the processor's cache.
-fn time<C, T>(work: impl Fn(&C) -> T, large: &C, small: &[C]) -> [[Duration; 2]; 2] {
-    [&small[..1], small].map(|small| {
-        let each = || small.iter().for_each(|case| drop(black_box(work(case))));
-        let [large, all_small] = timing::both(|| work(large), each);
-        [large, all_small / small.len() as u32]
-    })
+/// All four times are taken in the same rounds, since the machine's speed changes from minute to minute.
+fn measure_one<K: Serialize, T>(
+    name: &str,
+    work: impl Fn(&Case<K>) -> T,
+    large: &Case<K>,
+    small: &Case<K>,
+    report: &mut Report,
+) -> Growth {
+    let visit = |case: &Case<K>| serde_json::to_writer(io::sink(), &(&case.same, &case.live));
+    let runs = timing::in_turn([
+        &|| drop(black_box(work(large))),
+        &|| drop(black_box(work(small))),
+        &|| drop(black_box(visit(large))),
+        &|| drop(black_box(visit(small))),
+    ]);
+    let (plain, times) = median_ratio(runs.iter().map(|run| [run[0], run[1]]).collect());
+    let relative =
+        |run: &[Duration; 4]| run[0].div_duration_f64(run[1]) / run[2].div_duration_f64(run[3]);
+    let (over_visiting, range) = spread(runs.iter().map(relative).collect());
+    let measured =
+        format!("{} ({times}); over visiting, {} ({range})", number(plain), number(over_visiting));
+    report.add(Row::other(format!("growth, {name}"), measured));
+    Growth { plain, over_visiting }
 }
 
 fn with_env(name: &str, size: usize, value: &str) -> Result<Deployment> {

@@ -62,11 +62,12 @@ async fn main() -> Result<()> {
     if begins("sets") {
         sets::measure(&mut report).await?;
     }
+    let mut few_parents = None;
     if begins("operator") {
-        operator::measure(&mut report).await?;
+        few_parents = Some(operator::measure(&mut report).await?);
     }
     if begins("operator-growth") {
-        operator::growth(&mut report).await?;
+        operator::growth(few_parents, &mut report).await?;
     }
     if begins("fights") {
         fights::measure(&mut report).await?;

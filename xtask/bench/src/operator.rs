@@ -27,7 +27,7 @@ struct Cost {
 }
 
 /// An operator on a server of its own.
-struct Life {
+pub(crate) struct Life {
     /// With no parent.
     idle: Cost,
     create: Cost,
@@ -35,7 +35,8 @@ struct Life {
     restart: Cost,
 }
 
-pub(crate) async fn measure(report: &mut Report) -> Result<()> {
+/// It returns what it measured of becalm-operator, which [`growth`] needs too.
+pub(crate) async fn measure(report: &mut Report) -> Result<Life> {
     let ours = life("becalm", FEW).await?;
     let plain = life("plain", FEW).await?;
     let requests: f64 = ours.requests_per_parent.values().sum();
@@ -57,11 +58,14 @@ pub(crate) async fn measure(report: &mut Report) -> Result<()> {
     let measured = format!("the whole process; plain holds {}", number(bytes(&plain)));
     let target = Target::AtMost(60_000.0);
     report.add(Row::keyed("operator_bytes_per_parent", bytes(&ours), target, measured));
-    Ok(())
+    Ok(ours)
 }
 
-pub(crate) async fn growth(report: &mut Report) -> Result<()> {
-    let few = life("becalm", FEW).await?;
+pub(crate) async fn growth(few: Option<Life>, report: &mut Report) -> Result<()> {
+    let few = match few {
+        Some(few) => few,
+        None => life("becalm", FEW).await?,
+    };
     let many = life("becalm", MANY).await?;
     let growth = |cost: fn(&Life) -> f64| cost(&many) / cost(&few) * FEW as f64 / MANY as f64;
     let create = growth(|life| life.create.seconds);

@@ -82,3 +82,19 @@ pub(crate) fn time(duration: Duration) -> String {
 pub(crate) fn ratio([over, under]: [Duration; 2]) -> (f64, String) {
     (over.div_duration_f64(under), format!("{} / {}", time(over), time(under)))
 }
+
+/// The median ratio of several runs, with the two times that it is of and the range of all.
+pub(crate) fn median_ratio(mut runs: Vec<[Duration; 2]>) -> (f64, String) {
+    runs.sort_by(|a, b| ratio(*a).0.total_cmp(&ratio(*b).0));
+    let (_, times) = ratio(runs[runs.len() / 2]);
+    let (figure, range) = spread(runs.into_iter().map(|run| ratio(run).0).collect());
+    (figure, format!("{times}; {range}"))
+}
+
+/// The median of several runs, and their range.
+pub(crate) fn spread(mut runs: Vec<f64>) -> (f64, String) {
+    runs.sort_by(f64::total_cmp);
+    let count = runs.len();
+    let range = format!("{}–{} in {count} runs", number(runs[0]), number(runs[count - 1]));
+    (runs[count / 2], range)
+}

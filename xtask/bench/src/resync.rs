@@ -19,7 +19,7 @@ use kube::Api;
 use crate::{
     MANAGER,
     objects::{self, apply},
-    report::{Report, Row, Target, ratio, time},
+    report::{Report, Row, Target, median_ratio, time},
     timing,
 };
 
@@ -39,7 +39,7 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
     let user = server.superuser("operator").await?;
     let mut most_requests = 0;
     let mut resyncs = Vec::new();
-    let mut applies = Vec::new();
+    let mut runs = Vec::new();
     for sample in pairs.chunks(APPLIES_PER_RESTART).take(RESTARTS) {
         let applier = Applier::new(user.client(), MANAGER, Conflicts::Force);
         let audit = server.audit();
@@ -48,16 +48,17 @@ pub(crate) async fn measure(server: &TestServer, report: &mut Report) -> Result<
             let applied = applier.apply(desired).cached(live.clone()).await?;
             ensure!(*applied.outcome() == Outcome::Unchanged);
         }
-        resyncs.push(began.elapsed());
+        let resync = began.elapsed();
+        resyncs.push(resync);
         most_requests = audit.requests().await?.user(user.name()).len().max(most_requests);
         let send = async |index: usize| apply(&api, &sample[index].0).await;
-        applies.push(timing::request(sample.len(), send).await?);
+        runs.push([timing::request(sample.len(), send).await?, resync / OBJECTS as u32]);
     }
     let resync = timing::median(resyncs);
     let measured = format!("{OBJECTS} Deployments in {}", time(resync));
     report.add(Row::keyed("resync_requests", most_requests as f64, Target::AtMost(0.0), measured));
 
-    let (figure, times) = ratio([timing::median(applies), resync / OBJECTS as u32]);
+    let (figure, times) = median_ratio(runs);
     report.add(Row::keyed("apply_all_vs_resync", figure, Target::AtLeast(100.0), times));
 
     let bytes = weigh(&user, &pairs)?;

@@ -1,26 +1,36 @@
-//! Medians, with the two sides taking turns so that both meet the same noise.
+//! Medians, with the sides of a ratio taking turns so that all meet the same noise.
 
 use std::{
+    array,
     hint::black_box,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
 
-const ROUNDS: usize = 31;
+const RUNS: usize = 5;
+const ROUNDS: usize = 15;
 const ROUND: Duration = Duration::from_millis(20);
 
-/// The time of one call of each, dropping its result included.
-pub(crate) fn both<A, B>(first: impl Fn() -> A, second: impl Fn() -> B) -> [Duration; 2] {
-    let (firsts, seconds) = (0..ROUNDS).map(|_| (round(&first), round(&second))).unzip();
-    [median(firsts), median(seconds)]
+/// For each run, the time of one call of each, dropping its result included.
+pub(crate) fn both<A, B>(first: impl Fn() -> A, second: impl Fn() -> B) -> Vec<[Duration; 2]> {
+    in_turn([&|| drop(black_box(first())), &|| drop(black_box(second()))])
 }
 
-fn round<T>(work: impl Fn() -> T) -> Duration {
+/// As [`both`], for any number of calls.
+pub(crate) fn in_turn<const N: usize>(calls: [&dyn Fn(); N]) -> Vec<[Duration; N]> {
+    let run = |_| {
+        let rounds: Vec<[Duration; N]> = (0..ROUNDS).map(|_| calls.map(round)).collect();
+        array::from_fn(|call| median(rounds.iter().map(|times| times[call]).collect()))
+    };
+    (0..RUNS).map(run).collect()
+}
+
+fn round(work: &dyn Fn()) -> Duration {
     let began = Instant::now();
     let mut calls = 0;
     while began.elapsed() < ROUND {
-        black_box(black_box(&work)());
+        black_box(work)();
         calls += 1;
     }
     began.elapsed() / calls
