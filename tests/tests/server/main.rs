@@ -9,6 +9,7 @@ mod database;
 mod equality;
 mod fights;
 mod harness;
+mod odd_names;
 mod operator;
 mod program;
 mod proxy;
