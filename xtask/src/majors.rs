@@ -218,9 +218,12 @@ fn a_member_keeps_its_library_name_and_depends_on_its_own_major() {
 }
 
 #[test]
-fn the_copies_of_single_use_are_alike() {
-    let places = ["apply/src/run", "fights/src/watch", "retry/src", "testenv/src/proxy"];
-    let read =
-        |it| fs::read(shell::root().join(format!("crates/becalm-{it}/single_use.rs"))).unwrap();
-    assert!(places.map(read).windows(2).all(|pair| pair[0] == pair[1]));
+fn the_copies_of_a_shared_file_are_alike() {
+    let are_alike = |file: &str, places: &[&str]| {
+        let read = |it| fs::read(shell::root().join(format!("crates/becalm-{it}/{file}"))).unwrap();
+        places.iter().all(|place| read(*place) == read(places[0]))
+    };
+    let places = ["apply/src/run", "retry/src", "fights/src/watch", "testenv/src/proxy"];
+    assert!(are_alike("single_use.rs", &places));
+    assert!(are_alike("object_url.rs", &places[..2]));
 }

@@ -13,6 +13,7 @@ mod attempts;
 mod edit;
 mod error;
 mod finalizers;
+mod object_url;
 mod refusal;
 mod retry;
 mod schedule;

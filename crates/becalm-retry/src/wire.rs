@@ -17,6 +17,7 @@ use serde_json::Value;
 use crate::{
     Error,
     attempts::Attempts,
+    object_url::{Built, PLACEHOLDER, with_name},
     single_use,
     status::{self, WITHHELD},
 };
@@ -27,8 +28,6 @@ const FIRST_RESEND: Duration = Duration::from_millis(5);
 
 /// How long to watch for the next version. The server sends the events that it already has at once.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(2);
-
-type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// The object as the server sent it.
 pub(crate) struct Answer {
@@ -78,9 +77,13 @@ impl<'w> Wire<'w> {
         format!("{}/{}", self.request.url_path, self.name)
     }
 
+    fn named(&self, request: Built) -> kube::Result<http::Request<Vec<u8>>> {
+        with_name(request, &self.request, self.name).map_err(kube::Error::BuildRequest)
+    }
+
     pub(crate) async fn read(&self) -> kube::Result<Answer> {
-        let request = self.request.get(self.name, &GetParams::default());
-        let request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);
+        let request = self.request.get(PLACEHOLDER, &GetParams::default());
+        let request = self.named(request)?.map(Body::from);
         let asked_at = Instant::now();
         self.receive(self.client.send(request).await?, asked_at).await
     }
@@ -95,9 +98,9 @@ impl<'w> Wire<'w> {
         self.write(
             attempts,
             if self.is_status {
-                self.request.replace_subresource("status", self.name, &params, body)
+                self.request.replace_subresource("status", PLACEHOLDER, &params, body)
             } else {
-                self.request.replace(self.name, &params, body)
+                self.request.replace(PLACEHOLDER, &params, body)
             },
         )
         .await
@@ -113,9 +116,9 @@ impl<'w> Wire<'w> {
         // kube's own JSON patch needs a feature and another crate; only the media type differs.
         let patch = Patch::Merge(operations);
         let request = if self.is_status {
-            self.request.patch_subresource("status", self.name, &params, &patch)
+            self.request.patch_subresource("status", PLACEHOLDER, &params, &patch)
         } else {
-            self.request.patch(self.name, &params, &patch)
+            self.request.patch(PLACEHOLDER, &params, &patch)
         };
         self.write(
             attempts,
@@ -136,7 +139,7 @@ impl<'w> Wire<'w> {
         let params = PatchParams::apply(self.manager.unwrap_or_default()).force();
         self.write(
             attempts,
-            self.request.patch_subresource("status", self.name, &params, &Patch::Apply(body)),
+            self.request.patch_subresource("status", PLACEHOLDER, &params, &Patch::Apply(body)),
         )
         .await
     }
@@ -163,7 +166,7 @@ impl<'w> Wire<'w> {
     /// Sends a write, and again after a 429, 503 or 504. kube would do that itself, but without saying
     /// so, and each of these may leave open whether the write was stored.
     async fn write(&self, attempts: &mut Attempts<'_>, request: Built) -> kube::Result<Answer> {
-        let (parts, body) = request.map_err(kube::Error::BuildRequest)?.into_parts();
+        let (parts, body) = self.named(request)?.into_parts();
         let mut resends = 0;
         loop {
             let request =

@@ -1,6 +1,7 @@
 //! The one loop: it sends what the planner asks for, and tells it the answer. It decides nothing.
 
 mod discovery;
+mod object_url;
 mod single_use;
 #[cfg(feature = "controller")]
 pub(crate) mod watching;

@@ -12,7 +12,10 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::single_use;
+use super::{
+    object_url::{Built, PLACEHOLDER, with_name},
+    single_use,
+};
 use crate::{
     formats::replacing_manager,
     model::{Conflicts, Target, refusal},
@@ -24,8 +27,6 @@ const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=met
 /// The limits on sending a request again are the same as kube's.
 const MOST_RESENDS: u32 = 15;
 const FIRST_RESEND: Duration = Duration::from_millis(5);
-
-type Built = Result<http::Request<Vec<u8>>, core::request::Error>;
 
 pub(super) async fn send(
     client: &Client,
@@ -51,22 +52,24 @@ pub(super) async fn send(
     let url = core::Request::new(about.collection());
     let name = about.name();
     let built = match request {
-        Request::Read { .. } => url.get(name, &GetParams::default()),
+        Request::Read { .. } => url.get(PLACEHOLDER, &GetParams::default()),
         Request::Ask(question) => ask(settings, &url, name, question),
-        Request::Write(it) => write(settings, &url, name, it),
+        Request::Write(it) => write(settings, &url, it),
     };
-    exchange(client, about, built).await
+    exchange(client, about, with_name(built, &url, name)).await
 }
 
 fn ask(settings: &Settings, url: &core::Request, name: &str, question: &Question) -> Built {
     let dry_run = PatchParams::apply(&settings.manager).dry_run();
     match question {
-        Question::Get(_) => url.get(name, &GetParams::default()),
+        Question::Get(_) => url.get(PLACEHOLDER, &GetParams::default()),
         Question::DryRunApply { body, .. } => {
-            url.patch(name, &applying(settings).dry_run(), &Patch::Apply(body))
+            url.patch(PLACEHOLDER, &applying(settings).dry_run(), &Patch::Apply(body))
         }
-        Question::DryRunReplace(operations) => json_patch(url, name, &dry_run, operations),
-        Question::DryRunGrowth { patch, .. } => url.patch(name, &dry_run, &Patch::Merge(patch)),
+        Question::DryRunReplace(operations) => json_patch(url, &dry_run, operations),
+        Question::DryRunGrowth { patch, .. } => {
+            url.patch(PLACEHOLDER, &dry_run, &Patch::Merge(patch))
+        }
         Question::DryRunCreate(body) => {
             let params = PostParams { dry_run: true, field_manager: dry_run.field_manager };
             url.create(&params, body.to_string().into_bytes())
@@ -86,27 +89,28 @@ fn ask(settings: &Settings, url: &core::Request, name: &str, question: &Question
     }
 }
 
-fn write(settings: &Settings, url: &core::Request, name: &str, write: &Write) -> Built {
+fn write(settings: &Settings, url: &core::Request, write: &Write) -> Built {
     let plain = PatchParams::apply(&settings.manager);
     match write {
-        Write::Create(body) => url.patch(name, &applying(settings), &Patch::Apply(body)),
-        Write::Apply(attempt) => url.patch(name, &applying(settings), &Patch::Apply(&attempt.body)),
-        Write::Replace(operations) => json_patch(
-            url,
-            name,
-            &PatchParams::apply(&replacing_manager(&settings.manager)),
-            operations,
-        ),
+        Write::Create(body) => url.patch(PLACEHOLDER, &applying(settings), &Patch::Apply(body)),
+        Write::Apply(attempt) => {
+            url.patch(PLACEHOLDER, &applying(settings), &Patch::Apply(&attempt.body))
+        }
+        Write::Replace(operations) => {
+            json_patch(url, &PatchParams::apply(&replacing_manager(&settings.manager)), operations)
+        }
         Write::EditManagers { entries, version } => {
             let patch = json!({"metadata": {"managedFields": entries, "resourceVersion": version}});
-            url.patch(name, &plain, &Patch::Merge(patch))
+            url.patch(PLACEHOLDER, &plain, &Patch::Merge(patch))
         }
-        Write::Delete { params, .. } => url.delete(name, params),
+        Write::Delete { params, .. } => url.delete(PLACEHOLDER, params),
         Write::GrowClaim { patch, .. } | Write::Patch { patch, .. } => {
-            url.patch(name, &plain, &Patch::Merge(patch))
+            url.patch(PLACEHOLDER, &plain, &Patch::Merge(patch))
         }
-        Write::SaveSecret { secret, .. } => url.patch(name, &plain.force(), &Patch::Apply(secret)),
-        Write::RemoveCarried { .. } => url.delete(name, &DeleteParams::default()),
+        Write::SaveSecret { secret, .. } => {
+            url.patch(PLACEHOLDER, &plain.force(), &Patch::Apply(secret))
+        }
+        Write::RemoveCarried { .. } => url.delete(PLACEHOLDER, &DeleteParams::default()),
     }
 }
 
@@ -118,9 +122,9 @@ fn applying(settings: &Settings) -> PatchParams {
 }
 
 /// kube's own JSON patch needs a feature that adds a variant to its `Patch`. Only the media type differs.
-fn json_patch(url: &core::Request, name: &str, params: &PatchParams, operations: &Value) -> Built {
+fn json_patch(url: &core::Request, params: &PatchParams, operations: &Value) -> Built {
     with_header(
-        url.patch(name, params, &Patch::Merge(operations)),
+        url.patch(PLACEHOLDER, params, &Patch::Merge(operations)),
         CONTENT_TYPE,
         "application/json-patch+json",
     )
