@@ -10,7 +10,10 @@ use crate::{Fixture, typed};
 /// A Role, and the stored Role `a`, which a URL that is cut short would name.
 async fn role_beside_a(fixture: &Fixture<'_>, name: &str) -> (Role, Role) {
     let role = |name| fixture.object("rbac.authorization.k8s.io/v1", "Role", name);
-    (typed(role(name)), typed(fixture.put(&role("a")).await))
+    let mut named: Role = typed(role(name));
+    // An apply that sets no field leaves no entry in managedFields, and so nothing that we may delete.
+    named.annotations_mut().insert("example.com/note".into(), "ours".into());
+    (named, typed(fixture.put(&role("a")).await))
 }
 
 fn label(role: &mut Role) {
