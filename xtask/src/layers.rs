@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use syn::{
     UseName, UsePath, UseRename, UseTree,
     visit::{self, Visit},
@@ -65,7 +65,11 @@ fn check_path(path: &Path, allowed: &[&str]) -> Result<()> {
     if path.is_dir() {
         return fs::read_dir(path)?.try_for_each(|entry| check_path(&entry?.path(), allowed));
     }
-    for name in imports(&fs::read_to_string(path)?)? {
+    if path.extension().is_none_or(|extension| extension != "rs") {
+        return Ok(());
+    }
+    let names = imports(&fs::read_to_string(path)?);
+    for name in names.with_context(|| format!("cannot parse {}", path.display()))? {
         ensure!(allowed.contains(&&*name), "{} must not import crate::{name}", path.display());
     }
     Ok(())
