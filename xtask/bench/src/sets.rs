@@ -61,8 +61,6 @@ pub(crate) async fn measure(report: &mut Report) -> Result<()> {
         let parent: Secret = parents.create(&PostParams::default(), &parent).await?;
         let children = applier.children(&parent).kind::<ConfigMap>();
         let made = children.apply(&child).await?;
-        // The first parent's passes are timed, and so its record has to be whole.
-        ensure!(index > 0 || children.prune().await.is_finished());
         let parent = parents.get(&parent.name_any()).await?;
         anyhow::Ok((parent, child, Arc::new(made.object().context("not applied")?.clone())))
     };
@@ -97,22 +95,33 @@ pub(crate) async fn measure(report: &mut Report) -> Result<()> {
             (applier, tokio::spawn(results.count()))
         },
     );
-    let (parent, child, _) = &families[0];
+    // A first pass records on the parent where its controller watches. So each controller has a parent of
+    // its own, which is read again afterwards, as a controller's store would be updated.
+    let parents = Api::<Secret>::namespaced(server.client(), &few);
+    let mut settled = Vec::new();
+    for ((applier, _), (parent, child, _)) in caches.iter().zip(&families) {
+        pass(applier, parent, child).await?;
+        settled.push((applier, parents.get(&parent.name_any()).await?, child));
+    }
+    let audit = server.audit();
     let mut times = [Vec::new(), Vec::new()];
     for _ in 0..31 {
-        for ((applier, _), times) in caches.iter().zip(&mut times) {
-            let pass = async |_| {
-                let children = applier.children(parent);
-                children.apply(child).await?;
-                ensure!(children.prune().await.is_finished());
-                Ok(())
-            };
-            times.push(timing::request(1001, pass).await?);
+        for ((applier, parent, child), times) in settled.iter().zip(&mut times) {
+            times.push(timing::request(1001, async |_| pass(applier, parent, child).await).await?);
         }
     }
+    let requests = audit.requests().await?.user(user.name());
+    ensure!(requests.iter().all(|it| it.name().is_none()), "the timed passes asked the server");
     caches.iter().for_each(|(_, task)| task.abort());
     let (figure, times) = ratio(times.map(timing::median));
     report.add(Row::keyed("set_growth_10x", figure, Target::AtMost(2.0), times));
+    Ok(())
+}
+
+async fn pass(applier: &Applier, parent: &Secret, child: &ConfigMap) -> Result<()> {
+    let children = applier.children(parent);
+    children.apply(child).await?;
+    ensure!(children.prune().await.is_finished());
     Ok(())
 }
 
