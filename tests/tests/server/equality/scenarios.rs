@@ -405,3 +405,43 @@ async fn an_item_goes_whole_when_only_its_default_key_is_left() {
     let diff = comparer.compare(&pier("{}"), &ruling.live, "us").unwrap();
     assert_eq!((diff.verdict(), ruling.verdict), (Verdict::Drift, Verdict::Drift), "{diff}");
 }
+
+/// To follow the server here would make an operator remove and restore the item for ever.
+#[tokio::test]
+async fn an_item_with_only_a_defaulted_key_is_same_though_every_second_apply_removes_it() {
+    let fixture = Fixture::new().await;
+    let crd = yaml(
+        "apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: lists.keyless.example.com}
+spec:
+  group: keyless.example.com
+  names: {kind: Listing, plural: lists}
+  scope: Namespaced
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          entries:
+            type: array
+            x-kubernetes-list-type: map
+            x-kubernetes-list-map-keys: [name]
+            items: {type: object, properties: {name: {type: string, default: main}}}",
+    );
+    fixture.server.install_crd(&typed(crd.clone())).await.unwrap();
+    let comparer = Comparer::new().crd(&crd).unwrap();
+    let desired = object(&fixture, "keyless.example.com/v1", "Listing", "entries: [{}, {name: z}]");
+    for _ in 0..2 {
+        let whole = apply(&fixture, &desired, "us").await;
+        assert_eq!(whole["entries"], json!([{"name": "main"}, {"name": "z"}]));
+        assert_eq!(comparer.compare(&desired, &whole, "us").unwrap().verdict(), Verdict::Same);
+
+        let without = apply(&fixture, &desired, "us").await;
+        assert_eq!(without["entries"], json!([{"name": "z"}]));
+        assert_eq!(comparer.compare(&desired, &without, "us").unwrap().verdict(), Verdict::Drift);
+    }
+}
